@@ -89,15 +89,15 @@ export class Dispatcher {
     let loss: Loss | undefined;
     for (const { session, qos, keepsRetain, identifiers } of recipients) {
       const copy = addressed(publication, qos, keepsRetain && publication.retain, identifiers);
-      if (session.outbox.offer(copy, publication.qos === 2, command)) continue;
+      if (session.sendQueue.offer(copy, publication.qos === 2, command)) continue;
       if (command || (copy.qos > 0 && session.mailbox)) {
         loss = LOSSES.full;
         continue;
       }
       this.monitor.dropped('subscriber does not keep up');
       // It was promised every message for as long as its session lasts.
-      const { holder } = session;
-      if (copy.qos > 0) queueMicrotask(() => holder?.close(Reason.quotaExceeded, 'does not keep up'));
+      const { connection } = session;
+      if (copy.qos > 0) queueMicrotask(() => connection?.close(Reason.quotaExceeded, 'does not keep up'));
     }
     return loss;
   }

@@ -137,16 +137,16 @@ export class MqttServer {
   }
 
   *devices(): Iterable<DeviceStatus> {
-    for (const { record, holder, subscriptions, outbox, published } of this.#context.sessions.byId.values()) {
+    for (const { record, connection, subscriptions, sendQueue, published } of this.#context.sessions.byId.values()) {
       yield {
         clientId: record.id,
         username: record.username,
         isOnline: record.isOnline,
-        address: holder?.address,
-        protocolVersion: holder?.version,
+        address: connection?.address,
+        protocolVersion: connection?.version,
         since: record.since,
         subscriptions: subscriptions.size,
-        queued: outbox.count,
+        queued: sendQueue.count,
         published,
       };
     }

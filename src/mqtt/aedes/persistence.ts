@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import type { Storage } from '../../broker/storage.js';
 import { Table } from '../../broker/table.js';
 import { decodePublication, encodePublication } from '../publication.js';
-import type { Letter } from '../session/mailbox.js';
+import type { StoredMessage } from '../session/mailbox.js';
 import type { Session } from '../session/session.js';
 import type { Sessions } from '../session/sessions.js';
 import { fromWill, toWill } from '../session/will.js';
@@ -99,7 +99,7 @@ export class Persistence {
   async outgoingEnqueueCombi(subscribers: readonly Subscriber[], packet: Packet): Promise<void> {
     const [publication, extra] = fromPacket({ dup: false, ...packet, messageId: undefined });
     for (const { clientId } of subscribers)
-      this.#sessionOf(clientId)?.outbox.offer(publication, false, undefined, extra);
+      this.#sessionOf(clientId)?.sendQueue.offer(publication, false, undefined, extra);
   }
 
   /** Gives a message its identifier, or puts a PUBREL in its place. */
@@ -188,7 +188,7 @@ export class Persistence {
     }
   }
 
-  *#letters({ id }: Client): Generator<Letter> {
+  *#letters({ id }: Client): Generator<StoredMessage> {
     const mailbox = this.#sessionOf(id)?.mailbox;
     for (let sequence = mailbox?.first ?? 0; mailbox && sequence < mailbox.end; sequence++) {
       const letter = mailbox.get(sequence);
@@ -196,7 +196,7 @@ export class Persistence {
     }
   }
 
-  #find(client: Client, matches: (extra: Extra) => boolean): Letter | undefined {
+  #find(client: Client, matches: (extra: Extra) => boolean): StoredMessage | undefined {
     for (const letter of this.#letters(client)) if (matches(extraOf(letter))) return letter;
     return undefined;
   }
@@ -210,11 +210,11 @@ export class Persistence {
   }
 }
 
-function extraOf({ publication }: Letter): Extra {
+function extraOf({ publication }: StoredMessage): Extra {
   return publication.note ?? {};
 }
 
-function outgoing(letter: Letter): Extra {
+function outgoing(letter: StoredMessage): Extra {
   const { cmd, messageId } = extraOf(letter);
   return cmd === 'pubrel' ? { cmd, messageId } : { ...toPacket(letter.publication, extraOf(letter)), messageId };
 }

@@ -6,8 +6,8 @@ import { Refusal } from '../../broker/refusal.js';
 import type { Cancel } from '../../monitor/clock.js';
 import type { Dispatcher } from '../dispatcher.js';
 import type { Publication } from '../publication.js';
-import { Brake } from './brake.js';
 import { Command, LOSSES } from './command.js';
+import { SlowDeviceThrottle } from './throttle.js';
 
 /** A command counts once, once more for each recipient, and once for each `BYTES_PER_WORK` of it. */
 const WORK_PER_TURN = 2000;
@@ -38,7 +38,7 @@ export class Downlink implements Consumer {
   readonly #dispatcher: Dispatcher;
   readonly #source: Source;
   readonly #window = new Set<Command>();
-  readonly #brake = new Brake(() => this.#resume());
+  readonly #throttle = new SlowDeviceThrottle(() => this.#resume());
   #queue: Queue | undefined;
   #work = 0;
   #patience: NodeJS.Timeout | undefined;
@@ -52,7 +52,7 @@ export class Downlink implements Consumer {
   }
 
   ready(): boolean {
-    if (this.#brake.isOn) return false;
+    if (this.#throttle.isOn) return false;
     if (this.#window.size < WINDOW) return this.#work < WORK_PER_TURN;
     this.#patience ??= setTimeout(() => {
       this.#window.clear();
@@ -73,7 +73,7 @@ export class Downlink implements Consumer {
     this.#window.add(command);
     const recipients = this.#dispatcher.fromQueue(publication, command);
     this.#work += recipients.length;
-    for (const { session } of recipients) this.#brake.note(session.outbox, publication.payload.length);
+    for (const { session } of recipients) this.#throttle.note(session.sendQueue, publication.payload.length);
   }
 
   cancelled(): void {

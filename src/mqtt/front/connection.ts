@@ -96,7 +96,7 @@ export class Connection implements LinkHandler {
    * DISCONNECT behind them, so its return waits for them, up to the first publish that it has to repeat anyway.
    * Only its newest connection waits: for an earlier one, the promise resolves to `false`.
    */
-  makeWay(): Promise<boolean> | undefined {
+  awaitTakeover(): Promise<boolean> | undefined {
     if (!this.#link.isClosed || !this.#conversation.isOpen || isAcknowledged(this.#framer.header)) return undefined;
     this.#successor?.(false);
     return new Promise((resolve) => {

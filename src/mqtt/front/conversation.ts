@@ -3,7 +3,7 @@ import type { ByteReader } from '../../message/byte-reader.js';
 import type { Link } from '../../net/link.js';
 import type { Applicant, ControlClient } from '../aedes/control.js';
 import { maySend } from '../dispatcher.js';
-import type { Holder, Session } from '../session/session.js';
+import type { Session, SessionConnection } from '../session/session.js';
 import type { Admission } from '../session/sessions.js';
 import {
   type Connect,
@@ -32,7 +32,7 @@ import { Sender } from './sender.js';
 /** What a conversation needs from the connection that feeds it. */
 interface Front {
   opened(keepAliveSeconds: number): void;
-  makeWay(): Promise<boolean> | undefined;
+  awaitTakeover(): Promise<boolean> | undefined;
   cancelLoginDeadline(): void;
   close(code: number | undefined, reason: string): void;
 }
@@ -46,7 +46,7 @@ interface Open extends Asker {
 const UNKNOWN_PROTOCOL: Protocol = { version: 4, isBridge: false };
 
 /** What one client's packets mean, from its CONNECT to the end of its connection. */
-export class Conversation implements Applicant, Holder {
+export class Conversation implements Applicant, SessionConnection {
   session: Session | undefined;
   readonly #link: Link;
   readonly #context: Context;
@@ -82,8 +82,8 @@ export class Conversation implements Applicant, Holder {
     return this.session?.id ?? (this.#request?.clientId || this.address);
   }
 
-  makeWay(): Promise<boolean> | undefined {
-    return this.#front.makeWay();
+  awaitTakeover(): Promise<boolean> | undefined {
+    return this.#front.awaitTakeover();
   }
 
   close(code: number, reason: string): void {
@@ -103,7 +103,8 @@ export class Conversation implements Applicant, Holder {
     const { address, certificateName } = this.#link.peer;
     const login = await auth.login({ protocol: 'mqtt', address, username, password, certificateName, clientId });
     if (!login) return username === undefined ? Reason.notAuthorized : Reason.badCredentials;
-    const way = !this.#isEnded && sessions.isOpenTo(clientId, login) && sessions.byId.get(clientId)?.holder?.makeWay();
+    const way =
+      !this.#isEnded && sessions.isOpenTo(clientId, login) && sessions.byId.get(clientId)?.connection?.awaitTakeover();
     if (way) {
       // The client has done its part, and many do not retry after a refusal.
       this.#front.cancelLoginDeadline();
@@ -161,7 +162,7 @@ export class Conversation implements Applicant, Holder {
       case Header.puback:
       case Header.pubrec:
       case Header.pubcomp:
-        session.outbox.acknowledged(header & 0xf0, readPacketId(body), readOutcome(body, protocol));
+        session.sendQueue.acknowledged(header & 0xf0, readPacketId(body), readOutcome(body, protocol));
         break;
       case Header.pubrel: {
         const id = readPacketId(body);
@@ -199,7 +200,7 @@ export class Conversation implements Applicant, Holder {
   }
 
   drained(): void {
-    this.session?.outbox.pump();
+    this.session?.sendQueue.pump();
   }
 
   /** The session is let go at once. The socket stays until what was taken in is acknowledged. */
@@ -246,18 +247,18 @@ export class Conversation implements Applicant, Holder {
     this.#request = undefined;
     counts.connections++;
     counts.connects++;
-    session.outbox.connect(sender);
+    session.sendQueue.connect(sender);
     this.#front.opened(keepAliveSeconds);
   }
 
   #answer(session: Session, { header, id, codes, replays }: Answer): void {
     const owed = this.#context.dispatcher.retained.count > 0 ? replays : [];
-    for (const request of owed) session.replay.add(request);
+    for (const request of owed) session.retainedFeed.add(request);
     this.#open?.receiver.commit();
     this.#context.storage.whenDurable((stored) => {
       if (!stored && session.mailbox) this.#storeFailed();
       if (!this.#isEnded) writeCodes(this.#link.out, this.version, header, id, codes);
-      if (owed.length > 0) session.replay.start(owed);
+      if (owed.length > 0) session.retainedFeed.start(owed);
     });
   }
 

@@ -1,7 +1,7 @@
 import type { Clock } from '../../monitor/clock.js';
 import type { Link } from '../../net/link.js';
 import type { Publication } from '../publication.js';
-import type { Channel } from '../session/outbox.js';
+import type { ClientOutput } from '../session/send-queue.js';
 import { writeAcknowledgement } from '../wire/encode.js';
 import { varintBytes, writeVarint } from '../wire/fields.js';
 import { type Properties, PropertyId } from '../wire/properties.js';
@@ -14,7 +14,7 @@ const ALIAS_BYTES = 3;
 const EXPIRY_BYTES = 5;
 
 /** Writes PUBLISH and PUBREL packets to one client, within the limits that it announced. */
-export class Sender implements Channel {
+export class Sender implements ClientOutput {
   readonly window: number;
   /** What was unsent just after the last PUBLISH. Congestion bounds that, so only answers can add to it. */
   backlogBytes = 0;

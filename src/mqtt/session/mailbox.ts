@@ -20,7 +20,7 @@ export interface Slot {
   readonly payloadKey: string;
 }
 
-export interface Letter {
+export interface StoredMessage {
   readonly slot: Slot;
   readonly publication: Publication & { readonly note: unknown };
 }
@@ -58,7 +58,7 @@ export class Mailboxes {
   }
 
   /** Accounts for a message that will never reach its subscriber. A command is dead-lettered. */
-  bury({ origin }: Publication, { reason, detail }: Loss): void {
+  deadLetter({ origin }: Publication, { reason, detail }: Loss): void {
     const queue = origin && this.broker.router.queues.get(origin.queue);
     if (queue) this.broker.deadLetter(queue, origin.message, reason, detail);
     else if (origin) this.broker.park(origin.message, detail, { 'causeway-queue': origin.queue });
@@ -108,7 +108,7 @@ export class Mailbox implements Subject {
     return { sequence, size, expiresAt, payloadKey };
   }
 
-  get(sequence: number): Letter | undefined {
+  get(sequence: number): StoredMessage | undefined {
     if (this.count === 0 || sequence < this.first || sequence >= this.end) return undefined;
     const letter = guarded(this.#all.broker.monitor, () => this.#read(sequence));
     if (!letter && sequence === this.first) this.first++;
@@ -158,7 +158,7 @@ export class Mailbox implements Subject {
     while (input.remaining > 0) this.receipts.add(input.u16());
   }
 
-  #read(sequence: number): Letter | undefined {
+  #read(sequence: number): StoredMessage | undefined {
     const row = this.#all.messages.get(this.#name(sequence));
     if (!row) return undefined;
     const input = new ByteReader(row);

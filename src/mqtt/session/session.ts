@@ -5,8 +5,8 @@ import type { Cancel } from '../../monitor/clock.js';
 import type { Retained } from '../retained.js';
 import type { FilterRequest } from '../wire/decode.js';
 import type { Mailbox, Mailboxes } from './mailbox.js';
-import { Outbox, type Owner } from './outbox.js';
-import { Replay } from './replay.js';
+import { RetainedFeed } from './retained-feed.js';
+import { type Owner, SendQueue } from './send-queue.js';
 import { filterOf, type Subscription, type Subscriptions } from './subscriptions.js';
 import type { Will } from './will.js';
 
@@ -28,11 +28,11 @@ export interface SessionRecord {
 }
 
 /** The connection that holds a session. */
-export interface Holder {
+export interface SessionConnection {
   readonly address: string;
   readonly version: number;
-  /** Resolves when another connection may take over. See `Connection.makeWay`. */
-  makeWay(): Promise<boolean> | undefined;
+  /** Resolves when another connection may take over. See `Connection.awaitTakeover`. */
+  awaitTakeover(): Promise<boolean> | undefined;
   /** Lets go of the session at once. */
   close(code: number, reason: string): void;
 }
@@ -53,8 +53,8 @@ export class Session implements Owner {
   /** By the filter as the client wrote it. */
   readonly subscriptions = new Map<string, Subscription>();
   readonly mailbox: Mailbox | undefined;
-  readonly outbox: Outbox;
-  holder: Holder | undefined;
+  readonly sendQueue: SendQueue;
+  connection: SessionConnection | undefined;
   published = 0;
   /** The size of all its filters. */
   filterBytes = 0;
@@ -63,7 +63,7 @@ export class Session implements Owner {
   cancelTimer: Cancel | undefined;
   readonly #stores: SessionStores;
   #receipts: Set<number> | undefined;
-  #replay: Replay | undefined;
+  #retainedFeed: RetainedFeed | undefined;
 
   constructor(
     stores: SessionStores,
@@ -73,7 +73,7 @@ export class Session implements Owner {
     this.#stores = stores;
     this.device = { id: record.id, username: record.username };
     this.mailbox = record.isPersistent ? stores.mailboxes.open(record.key) : undefined;
-    this.outbox = new Outbox(this, stores.mailboxes, this.mailbox);
+    this.sendQueue = new SendQueue(this, stores.mailboxes, this.mailbox);
     this.#receipts = this.mailbox?.receipts;
   }
 
@@ -89,9 +89,9 @@ export class Session implements Owner {
     return this.#receipts?.size ?? 0;
   }
 
-  get replay(): Replay {
-    this.#replay ??= new Replay(this, this.#stores);
-    return this.#replay;
+  get retainedFeed(): RetainedFeed {
+    this.#retainedFeed ??= new RetainedFeed(this, this.#stores);
+    return this.#retainedFeed;
   }
 
   /** Whether the QoS 2 publish with this identifier is taken in and not yet released. */
@@ -135,7 +135,7 @@ export class Session implements Owner {
     this.subscriptions.delete(topic);
     this.filterBytes -= Buffer.byteLength(topic);
     this.#stores.index.remove(subscription);
-    this.#replay?.end(topic);
+    this.#retainedFeed?.end(topic);
     if (this.mailbox) this.#stores.subscriptions.delete(`${this.record.key}/${topic}`);
   }
 
@@ -149,14 +149,14 @@ export class Session implements Owner {
 
   /** A live message must not overtake the retained one of its topic, or the client would end on the older. */
   prepareFor(request: FilterRequest, topic: string): void {
-    this.#replay?.bringForward(request, topic);
+    this.#retainedFeed?.bringForward(request, topic);
   }
 
   missRetained(request: FilterRequest): void {
-    this.#replay?.miss(request);
+    this.#retainedFeed?.miss(request);
   }
 
   drained(): void {
-    this.#replay?.resume();
+    this.#retainedFeed?.resume();
   }
 }

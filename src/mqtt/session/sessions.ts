@@ -7,8 +7,8 @@ import type { Retained } from '../retained.js';
 import type { Connect, Publish } from '../wire/decode.js';
 import { NEVER_EXPIRES, Reason } from '../wire/protocol.js';
 import { type Mailbox, Mailboxes } from './mailbox.js';
-import { RELEASED } from './outbox.js';
-import { type Holder, Session, type SessionRecord, type SessionStores } from './session.js';
+import { RELEASED } from './send-queue.js';
+import { Session, type SessionConnection, type SessionRecord, type SessionStores } from './session.js';
 import type { Subscriptions } from './subscriptions.js';
 import { fromWill, toWill } from './will.js';
 
@@ -69,11 +69,11 @@ export class Sessions {
     }
     for (const { value } of replays.rows()) {
       const [id, request] = JSON.parse(value.toString());
-      this.byId.get(id)?.replay.restore(request);
+      this.byId.get(id)?.retainedFeed.restore(request);
     }
     for (const { value } of replayProgress.rows()) {
       const [id, filter, progress] = JSON.parse(value.toString());
-      this.byId.get(id)?.replay.restoreProgress(filter, progress);
+      this.byId.get(id)?.retainedFeed.restoreProgress(filter, progress);
     }
     for (const mailbox of ownerless) this.#sweep(mailbox);
     const all = [...this.byId.values()];
@@ -105,11 +105,11 @@ export class Sessions {
     return false;
   }
 
-  /** Gives `holder` the client's session, or a new one. */
-  connect(id: string, request: Connect, login: Login, holder: Holder): Admission {
+  /** Gives `connection` the client's session, or a new one. */
+  connect(id: string, request: Connect, login: Login, connection: SessionConnection): Admission {
     const wasRecorded = this.byId.get(id)?.isRecorded ?? false;
     // [MQTT-3.1.4-3]
-    this.byId.get(id)?.holder?.close(Reason.sessionTakenOver, 'taken over');
+    this.byId.get(id)?.connection?.close(Reason.sessionTakenOver, 'taken over');
     const earlier = this.byId.get(id);
     const isAnothers = earlier?.record.principal !== login.principal;
     if (earlier && (request.isCleanStart || isAnothers || this.#endsAt(earlier) <= this.#now())) this.#end(earlier);
@@ -118,7 +118,7 @@ export class Sessions {
     const { record } = session;
     // [MQTT-3.1.3-9] A will that is still waiting for its delay is not sent.
     session.cancelTimer?.();
-    session.holder = holder;
+    session.connection = connection;
     session.rights = login;
     record.will = request.will && toWill(request.will);
     record.expirySeconds = request.expirySeconds;
@@ -139,11 +139,11 @@ export class Sessions {
     const { record } = session;
     record.isOnline = false;
     record.since = this.#now();
-    session.holder = undefined;
+    session.connection = undefined;
     session.rights = this.#auth.rightsOf(record.principal, record.id);
     // The commands that this gives back to their queues must not find the session again.
     if (record.expirySeconds === 0) session.unsubscribeAll();
-    session.outbox.disconnect();
+    session.sendQueue.disconnect();
     this.#events.changed(session, reason);
     if (record.expirySeconds > 0) this.save(session);
     this.#schedule(session);
@@ -228,7 +228,8 @@ export class Sessions {
       const letter = mailbox.get(mailbox.first);
       if (!letter) continue;
       mailbox.remove(letter.slot);
-      if (letter.publication.note !== RELEASED) this.stores.mailboxes.bury(letter.publication, LOSSES.sessionEnded);
+      if (letter.publication.note !== RELEASED)
+        this.stores.mailboxes.deadLetter(letter.publication, LOSSES.sessionEnded);
     }
     mailbox.close();
   }

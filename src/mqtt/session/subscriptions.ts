@@ -120,10 +120,10 @@ function takes({ session, request }: Subscription, topic: string, qos: QoS): boo
 }
 
 /** A connected member comes before one that is away; then one with room; then the one with the least waiting. */
-function rankOf({ outbox, isOnline }: Session, bytes: number): number {
-  const hasRoom = outbox.hasRoomFor(bytes);
+function rankOf({ sendQueue, isOnline }: Session, bytes: number): number {
+  const hasRoom = sendQueue.hasRoomFor(bytes);
   if (!isOnline) return hasRoom ? 2 : 1;
-  return hasRoom && outbox.isFlowing ? SENDS_AT_ONCE : (hasRoom ? 4 : 3) + 1 / (2 + outbox.count);
+  return hasRoom && sendQueue.isFlowing ? SENDS_AT_ONCE : (hasRoom ? 4 : 3) + 1 / (2 + sendQueue.count);
 }
 
 /** The next in turn among the members of the highest rank. */

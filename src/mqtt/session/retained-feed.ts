@@ -36,7 +36,7 @@ type Progress = Pick<Walk, 'serial' | 'reached' | 'missed'> | string;
  * session has a row for each unfinished walk, the JSON of `[client id, request]`, and once it has had to wait, rows of
  * `[client id, filter, progress]`. Those join the commit of the messages that they account for.
  */
-export class Replay {
+export class RetainedFeed {
   readonly #session: Session;
   readonly #stores: SessionStores;
   readonly #monitor: Monitor;
@@ -132,8 +132,8 @@ export class Replay {
   }
 
   #mayGoOn({ postponed }: Walk): boolean {
-    const { outbox } = this.#session;
-    return this.#work < WORK_PER_TURN && outbox.isFlowing && (!postponed || this.#hasRoomFor(postponed.bytes));
+    const { sendQueue } = this.#session;
+    return this.#work < WORK_PER_TURN && sendQueue.isFlowing && (!postponed || this.#hasRoomFor(postponed.bytes));
   }
 
   /** Returns `false` at the end. */
@@ -175,11 +175,11 @@ export class Replay {
 
   #send({ request: { qos, subscriptionIdentifier } }: Walk, message: RetainedMessage): boolean {
     const identifiers = subscriptionIdentifier ? [subscriptionIdentifier] : NO_IDENTIFIERS;
-    return this.#session.outbox.offer(addressed(message, qos, true, identifiers), false);
+    return this.#session.sendQueue.offer(addressed(message, qos, true, identifiers), false);
   }
 
   #hasRoomFor(bytes: number): boolean {
-    return this.#session.outbox.loadWith(bytes) <= MAX_LOAD;
+    return this.#session.sendQueue.loadWith(bytes) <= MAX_LOAD;
   }
 
   #spend(work: number): void {

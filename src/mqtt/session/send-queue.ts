@@ -2,7 +2,7 @@ import type { Broker } from '../../broker/broker.js';
 import { type Command, LOSSES, type Loss } from '../downlink/command.js';
 import type { Publication } from '../publication.js';
 import { Header, MAX_PACKET_ID, NO_BYTES, Reason } from '../wire/protocol.js';
-import type { Letter, Mailbox, Mailboxes, Slot } from './mailbox.js';
+import type { Mailbox, Mailboxes, Slot, StoredMessage } from './mailbox.js';
 
 const MESSAGES_PER_TURN = 1000;
 
@@ -13,7 +13,7 @@ const OVERHEAD_BYTES = 256;
 export const RELEASED = 'released';
 
 /** The sending side of a connection. */
-export interface Channel {
+export interface ClientOutput {
   /** How many QoS 1 and 2 messages the client takes at once. */
   readonly window: number;
   readonly isCongested: boolean;
@@ -31,7 +31,7 @@ export interface Owner {
 }
 
 /** A message that the client has yet to acknowledge. */
-interface Flight {
+interface InFlight {
   awaits: number;
   slot: Slot | undefined;
   command: Command | undefined;
@@ -42,16 +42,16 @@ interface Flight {
  * in memory, if they must wait at all. A packet identifier follows from the sequence number, so it is the same after
  * a reconnect or a crash without being stored.
  */
-export class Outbox {
+export class SendQueue {
   readonly #owner: Owner;
   readonly #mailboxes: Mailboxes;
   readonly #broker: Broker;
   readonly #mailbox: Mailbox | undefined;
   readonly #waiting = new Map<number, { publication: Publication; command: Command | undefined }>();
-  readonly #flights = new Map<number, Flight>();
+  readonly #flights = new Map<number, InFlight>();
   /** Sequence numbers of messages that wait for a commit. Nothing passes the first. */
   readonly #holds: number[] = [];
-  #channel: Channel | undefined;
+  #channel: ClientOutput | undefined;
   #waitingBytes = 0;
   #next: number;
   #end: number;
@@ -141,13 +141,13 @@ export class Outbox {
     this.#flights.delete(id);
     const letter = isRefused && flight.slot && this.#mailbox?.get(flight.slot.sequence);
     if (flight.slot) this.#mailbox?.remove(flight.slot);
-    if (letter) this.#mailboxes.bury(letter.publication, LOSSES.refused);
+    if (letter) this.#mailboxes.deadLetter(letter.publication, LOSSES.refused);
     flight.command?.finish(isRefused ? LOSSES.refused : undefined);
     this.pump();
   }
 
   /** [MQTT-4.4.0-1] What was not acknowledged is sent again first. */
-  connect(channel: Channel): void {
+  connect(channel: ClientOutput): void {
     this.#channel = channel;
     if (this.#waiting.size === 0) this.#rewind();
     this.pump();
@@ -219,7 +219,7 @@ export class Outbox {
     else this.#send(sequence, publication, undefined, command);
   }
 
-  #sendStored(letter: Letter | undefined): void {
+  #sendStored(letter: StoredMessage | undefined): void {
     if (!letter) return;
     const { slot, publication } = letter;
     if (publication.note !== RELEASED) {
@@ -254,7 +254,7 @@ export class Outbox {
     }
   }
 
-  #release(id: number, flight: Flight): void {
+  #release(id: number, flight: InFlight): void {
     flight.awaits = Header.pubcomp;
     if (!flight.slot) {
       const { command } = flight;
@@ -268,7 +268,7 @@ export class Outbox {
   }
 
   /** [MQTT-4.3.3-6] Once the client has the PUBREL, not even a crash may bring the PUBLISH back. */
-  #releaseAfterCommit(id: number, flight: Flight): void {
+  #releaseAfterCommit(id: number, flight: InFlight): void {
     this.#afterCommit(() => {
       if (this.#flights.get(id) === flight) this.#channel?.release(id, Reason.success);
     });
@@ -290,15 +290,15 @@ export class Outbox {
   }
 
   /** A client that may have seen a QoS 2 message still needs its PUBREL, or it would never free the identifier. */
-  #withdraw({ slot, publication }: Letter, loss: Loss): void {
+  #withdraw({ slot, publication }: StoredMessage, loss: Loss): void {
     if (publication.qos === 2 && slot.sequence < (this.#mailbox?.sent ?? 0)) this.#keepReleaseOnly(slot);
     else this.#mailbox?.remove(slot);
-    this.#mailboxes.bury(publication, loss);
+    this.#mailboxes.deadLetter(publication, loss);
   }
 
   #lose(publication: Publication, loss: Loss, command: Command | undefined): void {
     if (command) command.finish(loss);
-    else this.#mailboxes.bury(publication, loss);
+    else this.#mailboxes.deadLetter(publication, loss);
   }
 
   #isExpired({ expiresAt }: Publication): boolean {

@@ -1,4 +1,4 @@
-import type { Outbox } from '../session/outbox.js';
+import type { SendQueue } from '../session/send-queue.js';
 
 /** An outbox is crowded from this share of its bound on, which leaves room for a larger command to follow. */
 const CROWDED = 0.9;
@@ -12,10 +12,10 @@ const CHECK_MS = 10;
  * Paces a queue to the connected devices whose outboxes are nearly full, so that a burst waits in the queue and is
  * not dead-lettered. A stuck device is not waited for again until it has caught up.
  */
-export class Brake {
+export class SlowDeviceThrottle {
   /** The load of each when it last made progress, and how long ago that was. */
-  readonly #crowded = new Map<Outbox, { load: number; idleMs: number }>();
-  readonly #stuck = new WeakSet<Outbox>();
+  readonly #crowded = new Map<SendQueue, { load: number; idleMs: number }>();
+  readonly #stuck = new WeakSet<SendQueue>();
   readonly #released: () => void;
 
   constructor(released: () => void) {
@@ -27,12 +27,12 @@ export class Brake {
   }
 
   /** `outbox` has just been offered a command of this size. */
-  note(outbox: Outbox, bytes: number): void {
-    const load = outbox.loadWith(bytes);
-    if (load < CROWDED / 2) this.#stuck.delete(outbox);
-    if (load <= CROWDED || this.#stuck.has(outbox)) return;
+  note(sendQueue: SendQueue, bytes: number): void {
+    const load = sendQueue.loadWith(bytes);
+    if (load < CROWDED / 2) this.#stuck.delete(sendQueue);
+    if (load <= CROWDED || this.#stuck.has(sendQueue)) return;
     if (!this.isOn) this.#checkSoon(bytes);
-    this.#crowded.set(outbox, { load, idleMs: 0 });
+    this.#crowded.set(sendQueue, { load, idleMs: 0 });
   }
 
   #checkSoon(bytes: number): void {
@@ -40,16 +40,16 @@ export class Brake {
   }
 
   #check(bytes: number): void {
-    for (const [outbox, last] of this.#crowded) {
-      const load = outbox.loadWith(bytes);
+    for (const [sendQueue, last] of this.#crowded) {
+      const load = sendQueue.loadWith(bytes);
       last.idleMs += CHECK_MS;
       if (load <= CROWDED) {
-        this.#crowded.delete(outbox);
+        this.#crowded.delete(sendQueue);
       } else if (load <= last.load - PROGRESS) {
-        this.#crowded.set(outbox, { load, idleMs: 0 });
+        this.#crowded.set(sendQueue, { load, idleMs: 0 });
       } else if (last.idleMs >= PATIENCE_MS) {
-        this.#crowded.delete(outbox);
-        this.#stuck.add(outbox);
+        this.#crowded.delete(sendQueue);
+        this.#stuck.add(sendQueue);
       }
     }
     if (this.isOn) this.#checkSoon(bytes);
