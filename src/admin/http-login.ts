@@ -31,8 +31,8 @@ export class HttpLogin {
     const isKnown = known?.authorization === request.headers.authorization && !known?.revocation.signal.aborted;
     const session = (isKnown && known) || (await this.#logIn(request));
     if (!session || session.revocation.signal.aborted) throw new HttpError(401, NOT_ADMIN, CHALLENGE);
-    const { isAdmin, username } = session.login;
-    if (isAdmin) return session.revocation.signal;
+    const { username } = session.login;
+    if (session.login.mayAdminister('act')) return session.revocation.signal;
     throw username === undefined ? new HttpError(401, NOT_ADMIN, CHALLENGE) : new HttpError(403, NOT_ADMIN);
   }
 

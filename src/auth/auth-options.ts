@@ -6,7 +6,8 @@ export interface RoleOptions {
   readonly deny: readonly string[];
   /** RabbitMQ's regular expressions over the names of exchanges and queues. */
   readonly amqp?: { readonly configure: string; readonly write: string; readonly read: string };
-  readonly admin: boolean;
+  /** Over HTTP: `true` may look and act, `read` may look, and `metrics` may read `/metrics` alone. */
+  readonly admin: boolean | 'read' | 'metrics';
 }
 
 /** Exactly one of `password` and `passwordHash` is set. */

@@ -1,7 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { covers, intersect, matchesFilter } from '../topic/filter.js';
 import type { RoleOptions } from './auth-options.js';
-import type { Credentials } from './login.js';
+import { ADMIN_RIGHTS, type AdminRight, type Credentials } from './login.js';
 import { fillIn, hasPlaceholder, type Names } from './placeholders.js';
 
 type Filters = readonly string[];
@@ -18,14 +18,15 @@ setFlagsFromString('--enable-experimental-regexp-engine-on-excessive-backtracks'
 
 /** A role with one client's names filled in. */
 export class Grants {
-  readonly isAdmin: boolean;
+  /** The highest of `ADMIN_RIGHTS` that it has, or -1. */
+  readonly #adminRank: number;
   readonly #publish: Filters;
   readonly #subscribe: Filters;
   readonly #deny: Filters;
   readonly #amqp: Readonly<Record<Access, RegExp | undefined>> | undefined;
 
   constructor({ admin, publish, subscribe, deny, amqp }: RoleOptions, names: Names) {
-    this.isAdmin = admin;
+    this.#adminRank = admin ? ADMIN_RIGHTS.indexOf(admin === true ? 'act' : admin) : -1;
     this.#publish = fillAll(publish, names, fillGrant);
     this.#subscribe = fillAll(subscribe, names, fillGrant);
     this.#deny = fillAll(deny, names, fillDeny);
@@ -34,6 +35,10 @@ export class Grants {
       write: fillPattern(amqp.write, names),
       read: fillPattern(amqp.read, names),
     };
+  }
+
+  mayAdminister(right: AdminRight): boolean {
+    return this.#adminRank >= ADMIN_RIGHTS.indexOf(right);
   }
 
   mayPublish(topic: string): boolean {
@@ -56,7 +61,7 @@ export class Grants {
 
   /** Whether a connection of this protocol can still do all that `earlier` allowed it. */
   keeps(earlier: Grants, protocol: Credentials['protocol']): boolean {
-    if (protocol === 'http') return this.isAdmin || !earlier.isAdmin;
+    if (protocol === 'http') return this.#adminRank >= earlier.#adminRank;
     if (protocol === 'amqp') {
       return ACCESSES.every((access) => includesPattern(this.#amqp?.[access], earlier.#amqp?.[access]));
     }

@@ -1,6 +1,6 @@
 import type { RoleOptions } from './auth-options.js';
 import { Grants } from './grants.js';
-import type { Rights } from './login.js';
+import type { AdminRight, Rights } from './login.js';
 import type { Identity, Policy } from './policy.js';
 
 const NO_ROLE: RoleOptions = { publish: [], subscribe: [], deny: [], admin: false };
@@ -26,8 +26,8 @@ export class LiveRights implements Rights {
     this.#clientId = clientId;
   }
 
-  get isAdmin(): boolean {
-    return this.grants?.isAdmin ?? true;
+  mayAdminister(right: AdminRight): boolean {
+    return this.grants?.mayAdminister(right) ?? true;
   }
 
   mayPublish(topic: string): boolean {

@@ -10,9 +10,13 @@ export interface Credentials {
   readonly clientId?: string;
 }
 
+/** What can be asked of the HTTP listener. Each includes those before it. */
+export const ADMIN_RIGHTS = ['metrics', 'read', 'act'] as const;
+export type AdminRight = (typeof ADMIN_RIGHTS)[number];
+
 /** What someone may do. The answers follow each reload, so ask again rather than remember. */
 export interface Rights {
-  readonly isAdmin: boolean;
+  mayAdminister(right: AdminRight): boolean;
   mayPublish(topic: string): boolean;
   /** Whether a grant covers the whole filter, and no `deny` does. Pass it without its `$share/group/`. */
   maySubscribe(filter: string): boolean;

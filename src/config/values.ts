@@ -87,10 +87,20 @@ export const text = setting({ type: 'string' }, readText);
 export const filledText = checkedText((read) => (read === '' ? 'this cannot be empty' : undefined));
 export const shortText = checkedText(lengthProblem);
 
-export const flag = setting({ anyOf: [{ type: 'boolean' }, FROM_ENV] }, (value) => {
-  const word = spelling(value);
-  return /^(true|yes|on)$/i.test(word) || (/^(false|no|off)$/i.test(word) ? false : invalid('expected true or false'));
-});
+function readFlag(word: string, expected: string): boolean {
+  return /^(true|yes|on)$/i.test(word) || (/^(false|no|off)$/i.test(word) ? false : invalid(`expected ${expected}`));
+}
+
+export const flag = setting({ anyOf: [{ type: 'boolean' }, FROM_ENV] }, (value) =>
+  readFlag(spelling(value), 'true or false'),
+);
+
+export function flagOr<const T extends string>(words: readonly T[]) {
+  return setting({ anyOf: [{ type: 'boolean' }, { enum: words }, FROM_ENV] }, (value) => {
+    const word = spelling(value);
+    return words.find((known) => known === word) ?? readFlag(word, `true, false, ${words.join(' or ')}`);
+  });
+}
 
 export function oneOf<const T extends string | number>(known: readonly T[]) {
   return setting({ anyOf: [{ enum: known }, FROM_ENV] }, (value): T => {

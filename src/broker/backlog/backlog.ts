@@ -1,5 +1,5 @@
 import type { Message } from '../../message/message.js';
-import { type Entry, Lane, NEW_LANE } from './lane.js';
+import { type Entry, Lane, NEW_LANE, type Place, type Position } from './lane.js';
 import { laneKey } from './lane-keys.js';
 import type { PageStore } from './page-store.js';
 
@@ -52,7 +52,22 @@ export class Backlog {
 
   /** The waiting messages in order of delivery, without taking them. Finish with it before anything else runs. */
   *browse(): Generator<Message> {
-    for (const lane of this.lanes) yield* lane.browse();
+    for (const place of this.places()) yield place.read();
+  }
+
+  /** Like `browse`, from the message at `offset` on. Those before it are not read, nor any until it is asked for. */
+  *places(offset = 0): Generator<Place> {
+    let skip = offset;
+    for (const lane of this.lanes) {
+      yield* lane.places(skip);
+      skip = Math.max(skip - lane.depth, 0);
+    }
+  }
+
+  /** How many waiting messages are ahead of this position. */
+  offsetOf({ level, sequence }: Position): number {
+    const ahead = this.lanes.reduce((sum, lane) => sum + (lane.level > level ? lane.depth : 0), 0);
+    return ahead + (this.#byLevel[level]?.countBefore(sequence) ?? 0);
   }
 
   purge(): void {

@@ -1,6 +1,6 @@
 import type { Message } from '../../message/message.js';
-import type { Batch, StorageWriter } from '../storage.js';
-import { Kind, levelOf, recordKey } from './lane-keys.js';
+import { type Batch, DamagedError, type StorageWriter } from '../storage.js';
+import { Kind, levelOf, recordKey, sequenceOf as sequenceInKey } from './lane-keys.js';
 import { MAX_PAGE_BYTES, Page } from './page.js';
 import type { PageStore } from './page-store.js';
 import type { Discarded } from './sweeper.js';
@@ -14,6 +14,20 @@ export interface Entry {
   readonly index: number;
   readonly bodySize: number;
   redelivered: boolean;
+}
+
+/** Names a message for as long as it is in its queue, however the queue moves. */
+export interface Position {
+  readonly level: number;
+  readonly sequence: number;
+}
+
+/** A waiting message that is being looked at. */
+export interface Place extends Position {
+  /** When it entered the queue, or up to one commit earlier. */
+  readonly arrivedAt: number;
+  /** @throws DamagedError */
+  read(): Message;
 }
 
 /** Where a lane stands when it is opened. */
@@ -159,13 +173,24 @@ export class Lane implements StorageWriter {
     return this.#messageAt(page, index);
   }
 
-  /** The waiting messages, oldest first, without taking them. Do not change the lane meanwhile. */
-  *browse(): Generator<Message> {
-    for (const entry of this.#sortedReturns().toReversed()) yield this.message(entry);
-    for (let sequence = this.#cursor; sequence < this.#end; ) {
-      const page = this.#current && sequence < this.#current.end ? this.#current : this.#pageAt(sequence);
-      for (; sequence < page.end; sequence++) yield this.#messageAt(page, sequence - page.first);
+  /** The waiting messages, oldest first and less the first `skip`, without taking them. Do not change the lane meanwhile. */
+  *places(skip: number): Generator<Place> {
+    const returned = this.#sortedReturns();
+    for (let at = returned.length - 1 - skip; at >= 0; at--) {
+      const { page, index } = returned[at] as Entry;
+      yield this.#place(page, index);
     }
+    for (let sequence = this.#cursor + Math.max(skip - returned.length, 0); sequence < this.#end; ) {
+      const page = this.#current && sequence < this.#current.end ? this.#current : this.#pageAround(sequence);
+      for (; sequence < page.end; sequence++) yield this.#place(page, sequence - page.first);
+    }
+  }
+
+  /** How many waiting messages are older than the one with this number, which need not be waiting itself. */
+  countBefore(sequence: number): number {
+    const returned = this.#sortedReturns();
+    const older = returned.length - 1 - returned.findLastIndex((entry) => sequenceOf(entry) >= sequence);
+    return older + Math.max(Math.min(sequence, this.#end) - this.#cursor, 0);
   }
 
   /** Drops every waiting message, in time that does not depend on how many are only on disk. */
@@ -236,6 +261,21 @@ export class Lane implements StorageWriter {
     const isStored = first < (this.#unstored[0]?.first ?? Infinity);
     if (isStored) return this.#pages.open(this.#key, first, true);
     return this.#unstored.findLast((page) => page.first === first) as Page;
+  }
+
+  #pageAround(sequence: number): Page {
+    const unstored = this.#unstored.findLast((page) => page.first <= sequence);
+    if (unstored) return unstored;
+    const start = recordKey(this.#key, sequence, Kind.settled);
+    const [key = start] = this.#pages.storage.keys({ start, end: this.#key, limit: 1, reverse: true });
+    const page = this.#pages.open(this.#key, sequenceInKey(key), false);
+    if (sequence >= page.end) throw new DamagedError('a page of messages is missing');
+    return page;
+  }
+
+  #place(page: Page, index: number): Place {
+    const read = (): Message => this.#messageAt(page, index);
+    return { level: this.level, sequence: page.first + index, arrivedAt: page.createdAt, read };
   }
 
   #messageAt(page: Page, index: number): Message {

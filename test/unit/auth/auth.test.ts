@@ -23,7 +23,7 @@ test('without auth, MQTT is anonymous under any name, AMQP takes only guest, and
   expect([device.username, device.principal, device.mayPublish('$any')]).toEqual([undefined, '', true]);
   expect((await login('guest', 'guest', AMQP)).username).toBe('guest');
   expect(await login('guest', 'other', AMQP)).toBeUndefined();
-  expect((await login(undefined, undefined, { protocol: 'http' })).isAdmin).toBe(true);
+  expect((await login(undefined, undefined, { protocol: 'http' })).mayAdminister('act')).toBe(true);
 });
 
 test('with auth, nothing but the right password of a user gets in', async () => {
@@ -31,14 +31,14 @@ test('with auth, nothing but the right password of a user gets in', async () => 
   const attempts = [[], ['dev1'], ['dev1', ''], ['dev1', 'two'], ['guest', 'guest'], ['constructor', 'x']];
   expect(await Promise.all(attempts.map((attempt) => login(...attempt)))).toEqual(attempts.map(() => undefined));
   expect(await login('dev1', 'one', AMQP)).toBeUndefined();
-  expect(await login('dev1', 'one')).toMatchObject({ username: 'dev1', principal: 'password:dev1', isAdmin: false });
+  expect(await login('dev1', 'one')).toMatchObject({ username: 'dev1', principal: 'password:dev1' });
 });
 
 test('the anonymous role goes to guests and to names without a password, but not to a wrong password', async () => {
   const open = { publish: ['open', 'site/${client.username}'], amqp: { configure: '', write: 'x', read: '' } };
   const { login } = openAuth({ users, anonymous: { role: 'open' }, roles: { open } });
   const claimed = await login('boss');
-  expect(claimed).toMatchObject({ username: undefined, principal: '', isAdmin: false });
+  expect(claimed).toMatchObject({ username: undefined, principal: '' });
   expect([claimed.mayPublish('open'), claimed.mayPublish('site/boss')]).toEqual([true, false]);
   expect((await login('guest', 'guest', AMQP)).mayAccess('write', 'x')).toBe(true);
   expect(await Promise.all([login('boss', 'wrong'), login('nobody', 'wrong')])).toEqual([undefined, undefined]);
@@ -48,7 +48,7 @@ test('a user overrides the same name in the password file', async () => {
   const hashes = new Map([['boss', await hashPassword('filed', 1)]]);
   const { login } = openAuth({ users, passwordFile: { hashes, role: 'device' } });
   expect(await login('boss', 'filed')).toBeUndefined();
-  expect((await login('boss', 'two')).isAdmin).toBe(true);
+  expect((await login('boss', 'two')).mayAdminister('act')).toBe(true);
 });
 
 test('a certificate or a token that names a user gets neither the role nor the principal of that user', async () => {
@@ -58,7 +58,7 @@ test('a certificate or a token that names a user gets neither the role nor the p
     login('boss', undefined, { certificateName: 'boss' }),
     login('boss', await issuer.sign({ sub: 'boss' })),
   ]);
-  expect(logins.map(({ username, principal, isAdmin }) => [username, principal, isAdmin])).toEqual([
+  expect(logins.map((found) => [found.username, found.principal, found.mayAdminister('act')])).toEqual([
     ['boss', 'password:boss', true],
     ['boss', 'certificate:boss', false],
     ['boss', 'token:boss', false],

@@ -9,7 +9,7 @@ test('a role refuses whatever it does not grant', () => {
   const device = grants({ publish: ['up/${client.username}/#', 'id/x-${client.id}'] });
   const topics = ['up/dev1', 'up/dev1/a/b', 'id/x-c1', 'up/dev10/a', 'up/dev2/a', 'up', 'id/x-c1/a'];
   expect(topics.filter((topic) => device.mayPublish(topic))).toEqual(['up/dev1', 'up/dev1/a/b', 'id/x-c1']);
-  expect([device.maySubscribe('up/dev1'), device.mayAccess('read', 'q'), device.isAdmin]).toEqual([
+  expect([device.maySubscribe('up/dev1'), device.mayAccess('read', 'q'), device.mayAdminister('metrics')]).toEqual([
     false,
     false,
     false,
@@ -73,6 +73,8 @@ test.each([
   ['a lifted deny', 'mqtt', { publish: ['#'], deny: ['a'] }, { publish: ['#'] }, true],
   ['losing the rights of other protocols', 'mqtt', { admin: true, ...amqp('.*') }, {}, true],
   ['losing admin', 'http', { admin: true }, {}, false],
+  ['losing the right to act', 'http', { admin: true }, { admin: 'read' }, false],
+  ['gaining the right to look', 'http', { admin: 'metrics' }, { admin: 'read' }, true],
   ['a pattern for every name', 'amqp', amqp('^a'), amqp('.*'), true],
   ['one more alternative', 'amqp', amqp('^a'), amqp('^a|^b'), true],
   ['a longer pattern', 'amqp', amqp('^a'), amqp('^ab'), false],

@@ -83,6 +83,13 @@ describe('a backlog', () => {
             }
             if (step.every) out = out.filter((_, index) => index % step.every !== 0);
             ready.sort(byTurn);
+            for (const offset of ready.length > 0 ? [0, ready.length >> 1, ready.length - 1] : []) {
+              const [place] = queue.backlog.places(offset);
+              expect([`${place.read().body}` === ready[offset].body, queue.backlog.offsetOf(place)]).toEqual([
+                true,
+                offset,
+              ]);
+            }
             expect([queue.depth, queue.backlog.bytes]).toEqual([
               ready.length,
               ready.reduce((sum, { body }) => sum + body.length, 0),
