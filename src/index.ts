@@ -3,8 +3,8 @@ import { type GatewayOptions, type Gateway as RunningGateway, runGateway } from 
 
 export { ConfigError } from './config/load.js';
 export type { GatewayOptions } from './gateway/gateway.js';
-export type { Clock } from './monitor/clock.js';
 export type { Logger } from './monitor/monitor.js';
+export type { TimeSource as Clock } from './monitor/time-source.js';
 
 /** The path of a YAML file, or an object of the same shape whose paths are relative to the working directory. */
 export type ConfigSource = string | object;

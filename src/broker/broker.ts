@@ -4,7 +4,6 @@ import type { Monitor } from '../monitor/monitor.js';
 import { toDeadLetter } from './dead-letter.js';
 import type { DeathReason } from './delivery.js';
 import type { Exchange } from './exchanges/exchange.js';
-import { ExpiryPace } from './expiry-pace.js';
 import type { Queue } from './queue.js';
 import type { QueueHost } from './queue-host.js';
 import type { RouteOptions, Router } from './router.js';
@@ -34,7 +33,6 @@ export interface Routed {
  * so a caller acknowledges a publish after `storage.whenDurable`.
  */
 export class Broker implements QueueHost {
-  readonly expiryPace: ExpiryPace;
   readonly topology: Topology;
   readonly router: Router<Queue>;
   /** Dead letters that arose while another was being routed. Taking them in turn keeps the stack shallow. */
@@ -45,7 +43,6 @@ export class Broker implements QueueHost {
     readonly monitor: Monitor,
     declarations: Declarations,
   ) {
-    this.expiryPace = new ExpiryPace(storage, monitor.clock);
     this.topology = new Topology(this);
     this.router = this.topology.router;
     this.topology.apply(declarations);
@@ -108,7 +105,7 @@ export class Broker implements QueueHost {
     const exchange = deadLetterExchange === undefined ? undefined : this.router.exchanges.get(deadLetterExchange);
     if (exchange) {
       const explained = detail === undefined ? message : message.withHeaders({ 'causeway-reason': detail });
-      const letter = toDeadLetter(queue, explained, reason, this.monitor.clock.now(), this.router.queues);
+      const letter = toDeadLetter(queue, explained, reason, this.monitor.clock.wall(), this.router.queues);
       const queues = this.router.route(exchange, letter.message, letter).filter(({ name }) => !letter.cycle.has(name));
       // Held, or a crash would make the original die again, and a consumer see it twice with no flag to say so.
       if (this.enqueue(queues, letter.message, true).length < queues.length) return;

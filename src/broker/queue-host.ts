@@ -1,7 +1,6 @@
 import type { Message } from '../message/message.js';
 import type { Monitor } from '../monitor/monitor.js';
 import type { DeathReason } from './delivery.js';
-import type { ExpiryPace } from './expiry-pace.js';
 import type { Queue } from './queue.js';
 import type { Storage } from './storage.js';
 
@@ -9,7 +8,6 @@ import type { Storage } from './storage.js';
 export interface QueueHost {
   readonly monitor: Monitor;
   readonly storage: Storage;
-  readonly expiryPace: ExpiryPace;
   deadLetter(queue: Queue, message: Message, reason: DeathReason, detail?: string): void;
   /** The queue is auto-delete and its last consumer has gone, or its `x-expires` has run out. */
   abandoned(queue: Queue): void;

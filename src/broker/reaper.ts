@@ -1,4 +1,5 @@
 import type { Cancel } from '../monitor/clock.js';
+import { costOf } from '../monitor/scheduler.js';
 import { type Entry, isHeld, type Lane } from './backlog/lane.js';
 import type { Queue } from './queue.js';
 import type { QueueHost } from './queue-host.js';
@@ -46,7 +47,6 @@ export class Reaper {
   /** Messages expire only at the head of a lane, as in RabbitMQ. Returns `false` if some remain for a later turn. */
   expire(now: number): boolean {
     if (!this.isTiming) return true;
-    const pace = this.#host.expiryPace;
     let isFirst = true;
     for (const lane of this.#queue.backlog.lanes) {
       while (lane.depth > 0) {
@@ -61,10 +61,7 @@ export class Reaper {
           this.lookAgainAt(expiresAt);
           break;
         }
-        if (!pace.admit(head.bodySize, isFirst, this.#queue.passesDeadOn)) {
-          pace.wait(this.#onDue);
-          return false;
-        }
+        if (!this.#admit(head, isFirst)) return false;
         isFirst = false;
         this.#bury(lane, 'expired');
       }
@@ -98,11 +95,8 @@ export class Reaper {
   }
 
   /** Whether a message that came back may die now. If not, the queue is called back when it may. */
-  admitReturned({ bodySize }: Entry): boolean {
-    const pace = this.#host.expiryPace;
-    if (!this.#queue.passesDeadOn || pace.admit(bodySize, true, true)) return true;
-    pace.wait(this.#onDue);
-    return false;
+  admitReturned(entry: Entry): boolean {
+    return !this.#queue.passesDeadOn || this.#admit(entry, true);
   }
 
   /** The bounds that a `trim` has yet to reach. */
@@ -132,7 +126,21 @@ export class Reaper {
 
   stop(): void {
     this.#cancelTimer?.();
-    this.#host.expiryPace.cancel(this.#onDue);
+    this.#host.monitor.scheduler.cancel(this.#onDue);
+  }
+
+  /**
+   * A queue's first death need not wait for a new turn, so that expiry keeps up with any rate of publishing. A dead
+   * letter needs room in the store, so it does wait for the disk.
+   */
+  #admit({ bodySize }: Entry, isFirst: boolean): boolean {
+    const { scheduler } = this.#host.monitor;
+    const work = this.#queue.passesDeadOn ? 'move' : 'send';
+    if (!isFirst || scheduler.pauseReason(work) !== 'turn spent') {
+      return scheduler.admit(work, this.#onDue, costOf(bodySize));
+    }
+    scheduler.charge(work, costOf(bodySize));
+    return true;
   }
 
   #isAwaited(head: Entry): boolean {

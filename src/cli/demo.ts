@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { formatAmount } from '../admin/dashboard/format.js';
 import { loadConfig } from '../config/load.js';
 import { type Gateway, runGateway } from '../gateway/gateway.js';
-import { systemClock } from '../monitor/clock.js';
+import { systemTime } from '../monitor/time-source.js';
 import type { ListenerOptions } from '../net/listener-options.js';
 import { startBackend } from './demo-backend.js';
 import { startFleet } from './demo-fleet.js';
@@ -21,7 +21,7 @@ export async function runDemo({ devices, seconds }: { devices: number; seconds?:
     for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, resolve);
     // Whoever read the output has gone, as `head` does.
     process.stdout.on('error', resolve);
-    if (seconds) systemClock.at(Date.now() + seconds * 1000, () => resolve(undefined));
+    if (seconds) systemTime.at(systemTime.now() + seconds * 1000, () => resolve(undefined));
   });
   const example = loadConfig(EXAMPLE);
   const dataDir = mkdtempSync(join(tmpdir(), 'causeway-demo-'));

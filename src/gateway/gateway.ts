@@ -3,8 +3,8 @@ import { Auth } from '../auth/auth.js';
 import { Broker } from '../broker/broker.js';
 import { DamagedError } from '../broker/storage.js';
 import type { Config } from '../config/config.js';
-import type { Clock } from '../monitor/clock.js';
 import { type Logger, Monitor } from '../monitor/monitor.js';
+import { keepingAlive, type TimeSource } from '../monitor/time-source.js';
 import { MqttServer } from '../mqtt/mqtt-server.js';
 import { Intake } from '../net/intake.js';
 import { type Listener, listen } from '../net/listener.js';
@@ -15,13 +15,14 @@ import { Upstream } from '../upstream/upstream.js';
 import { startHttp } from './http.js';
 import { layOut } from './layout.js';
 import type { Parts } from './parts.js';
+import { continueTimeline } from './timeline.js';
 import { Uplink } from './uplink.js';
 
 export interface GatewayOptions {
   /** A pino logger, or anything with its `debug`, `info`, `warn` and `error`. By default nothing is logged. */
   readonly logger?: Logger;
   /** A clock of your own lets a test pass a time to live without waiting for it. */
-  readonly clock?: Clock;
+  readonly clock?: TimeSource;
 }
 
 /** A running gateway. */
@@ -41,14 +42,16 @@ export interface Gateway {
 
 const SILENT: Logger = { debug() {}, info() {}, warn() {}, error() {} };
 
-export async function runGateway(config: Config, { logger = SILENT, clock }: GatewayOptions = {}): Promise<Gateway> {
+export function runGateway(config: Config, options: GatewayOptions = {}): Promise<Gateway> {
+  return keepingAlive(start(config, options));
+}
+
+async function start(config: Config, { logger = SILENT, clock }: GatewayOptions): Promise<Gateway> {
   // Each part is stopped before the parts that it was built on, and the store last of all.
   const stops: (() => unknown)[] = [];
   let stopped: Promise<void> | undefined;
   const stop = (): Promise<void> => {
-    stopped ??= (async () => {
-      for (const step of stops.toReversed()) await step();
-    })();
+    stopped ??= keepingAlive(inTurn(stops.toReversed()));
     return stopped;
   };
 
@@ -57,10 +60,9 @@ export async function runGateway(config: Config, { logger = SILENT, clock }: Gat
     const auth = new Auth(config.auth, monitor);
     const { store, id, close } = await openStore(config.dataDir, monitor);
     stops.push(close);
-    const intake = new Intake(store);
-    const followPressure = (): void => intake.setOpen(store.pressure === 'none');
-    store.watch(followPressure);
-    followPressure();
+    stops.push(continueTimeline(store, monitor), () => monitor.scheduler.stop());
+    monitor.scheduler.follow(store);
+    const intake = new Intake(monitor.scheduler);
 
     const layout = layOut(config, id);
     const broker = new Broker(store, monitor, layout.declarations);
@@ -107,6 +109,10 @@ export async function runGateway(config: Config, { logger = SILENT, clock }: Gat
     if (!(error instanceof DamagedError)) throw error;
     throw new StoreError(`the store in ${config.dataDir} is damaged: ${error.message}. ${RESTORE_ADVICE}`);
   }
+}
+
+async function inTurn(steps: readonly (() => unknown)[]): Promise<void> {
+  for (const step of steps) await step();
 }
 
 /** Whatever can fail comes first. The rest runs in one turn, so that no message sees half of each configuration. */

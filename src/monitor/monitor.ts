@@ -1,5 +1,7 @@
-import { type Clock, systemClock } from './clock.js';
+import { Clock } from './clock.js';
 import { DEFAULT_LIMITS, type LimitName, type Limits } from './limits.js';
+import { Scheduler } from './scheduler.js';
+import { systemTime, type TimeSource } from './time-source.js';
 
 export type LogFields = Readonly<Record<string, unknown>>;
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
@@ -12,14 +14,16 @@ const LINES_PER_WINDOW = 10;
 const MAX_FIELD_LENGTH = 1024;
 
 /**
- * What every part shares in order to be bounded and observable: the limits, the clock, counters and the log.
- * Counters are plain numbers, which the metrics endpoint reads when it is asked.
+ * What every part shares in order to be bounded and observable: the limits, the clock, the scheduler, counters and
+ * the log. Counters are plain numbers, which the metrics endpoint reads when it is asked.
  */
 export class Monitor {
   /** How often each limit was reached. */
   readonly limitHits = new Map<LimitName, number>();
   /** Messages discarded outside any queue, by reason. A queue counts its own. */
   readonly drops = new Map<string, number>();
+  readonly scheduler: Scheduler;
+  readonly clock: Clock;
   readonly #logger: Logger;
   readonly #windows = new Map<string, { endsAt: number; lines: number }>();
 
@@ -27,8 +31,10 @@ export class Monitor {
     logger: Logger,
     /** Replaced on a reload: read it when needed. */
     public limits: Limits = DEFAULT_LIMITS,
-    readonly clock: Clock = systemClock,
+    time: TimeSource = systemTime,
   ) {
+    this.scheduler = new Scheduler(time.soon?.bind(time) ?? systemTime.soon);
+    this.clock = new Clock(time, this.scheduler);
     this.#logger = logger;
   }
 

@@ -40,8 +40,7 @@ function streamPair() {
 /** The AMQP server over a real store, without sockets: for tests that choose the chunks, or reach into the core. */
 export async function openAmqpCore(queues = {}) {
   const core = await openCore(queues);
-  const intake = new Intake();
-  core.store.watch(() => intake.setOpen(core.store.pressure === 'none'));
+  const intake = new Intake(core.broker.monitor.scheduler);
   const server = new AmqpServer({ broker: core.broker, auth: new Auth(undefined, core.broker.monitor), intake });
   const connect = () => {
     const [near, far] = streamPair();

@@ -16,6 +16,7 @@ export async function openCore(queues = {}, { directory = tempDirectory(), clock
   const monitor = new Monitor({ debug: log, info: log, warn: log, error: log }, undefined, clock);
   const opened = await openStore(directory, monitor);
   const { store } = opened;
+  monitor.scheduler.follow(store);
   const specs = Object.entries(queues).map(([name, given]) => {
     return { name, durable: true, autoDelete: false, arguments: new Map(Object.entries(given)) };
   });
@@ -23,6 +24,7 @@ export async function openCore(queues = {}, { directory = tempDirectory(), clock
   let closing: Promise<void> | undefined;
   const close = () => {
     broker.stop();
+    monitor.scheduler.stop();
     closing ??= opened.close();
     return closing;
   };
@@ -35,6 +37,11 @@ export async function openCore(queues = {}, { directory = tempDirectory(), clock
     logs,
     close,
     durable,
+    /** Reports the store as behind, full or neither, whatever its real state. */
+    press(pressure) {
+      Object.defineProperty(store, 'pressure', { get: () => pressure, set() {}, configurable: true });
+      monitor.scheduler.charge('send', 0);
+    },
     queue: (name) => broker.router.queue(name),
     keys: () => store.keys(EVERY_KEY),
     /** The directory that a crash just after the next commit would leave. */

@@ -31,7 +31,7 @@ export async function openServer(queues = {}, { clock = undefined, ...options } 
   const core = await openCore({ [REPLIES_QUEUE]: {}, ...queues }, { clock });
   const accepted = [];
   const uplink = { accept: (publish) => accepted.push(publish) > 0, park() {} };
-  const intake = new Intake();
+  const intake = new Intake(core.broker.monitor.scheduler);
   const services = { broker: core.broker, auth: new Auth(undefined, core.broker.monitor), intake, uplink };
   const server = await MqttServer.start(services, { downlink: [], ...options });
   onTestFinished(() => server.close());

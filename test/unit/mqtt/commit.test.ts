@@ -69,13 +69,13 @@ test('while the intake is closed, pings are answered and a waiting publisher is 
   const clock = manualClock();
   const core = await openServer({}, { clock });
   const client = await joined(core, { keepalive: 1 });
-  core.intake.setOpen(false);
+  core.press('busy');
   client.push(bytes({ cmd: 'pingreq' }, publish(1)));
   await turns();
   clock.advance(60_000);
   await turns();
   expect([client.commands(), core.accepted]).toEqual([['pingresp'], []]);
-  core.intake.setOpen(true);
+  core.press('none');
   await expect.poll(client.commands).toEqual(['pingresp', 'puback']);
 });
 

@@ -18,8 +18,7 @@ async function held(packets, pressure = 'full') {
   const gateway = { port: () => listener.address().port };
   const wire = await device(gateway, { keepalive: 10, will: { topic: 'will', payload: 'x' } });
   const other = await device(gateway);
-  Object.defineProperty(core.store, 'pressure', { get: () => pressure, set() {} });
-  core.intake.setOpen(false);
+  core.press(pressure);
   wire.send(...packets);
   const pass = async (seconds) => {
     for (let second = 0; second < seconds; second++) {
@@ -58,13 +57,13 @@ test.each([
   ['much', 'full', MANY],
   ['little', 'busy', FEW],
 ])('a device with %s unread, held by a %s disk, is kept alive and loses nothing', async (_, pressure, packets) => {
-  const { wire, pass, topics, intake } = await held(packets, pressure);
+  const { wire, pass, topics, press } = await held(packets, pressure);
   for (let pings = 0; pings < 3; pings++) {
     wire.send({ cmd: 'pingreq' });
     await pass(9);
     await expect.poll(() => wire.inbox.splice(0).at(-1)?.cmd).toBe('pingresp');
   }
-  intake.setOpen(true);
+  press('none');
   await wire.next('puback', packets.length);
   expect(topics()).toEqual(packets.map(() => 't'));
 });

@@ -32,7 +32,7 @@ async function linked({ table = {}, clock = undefined } = {}) {
     's',
   );
   core.broker.topology.apply(plan.local);
-  const upstream = new Upstream(core.broker, new Intake());
+  const upstream = new Upstream(core.broker, new Intake(core.broker.monitor.scheduler));
   upstream.configure(plan);
   onTestFinished(() => upstream.close());
   const remote = await amqpConnection(far.url('amqp'));
