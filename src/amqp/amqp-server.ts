@@ -1,7 +1,6 @@
 import type { Link } from '../net/link.js';
 import { Connection } from './connection.js';
-import { DirectReplies } from './direct-replies.js';
-import type { AmqpServices, Shared } from './services.js';
+import type { AmqpServices, ServerState } from './session.js';
 
 export type { AmqpServices };
 
@@ -9,12 +8,12 @@ export type { AmqpServices };
 export class AmqpServer {
   /** Open connections and channels, and the publishes received so far. */
   readonly counts = { connections: 0, channels: 0, received: 0 };
-  readonly #shared: Shared;
+  readonly #server: ServerState;
   readonly #connections = new Set<Connection>();
   #isClosed = false;
 
   constructor(readonly services: AmqpServices) {
-    this.#shared = { ...services, counts: this.counts, replies: new DirectReplies() };
+    this.#server = { ...services, counts: this.counts, replies: new Map() };
     const { storage } = services.broker;
     let wasFull = storage.pressure === 'full';
     storage.watch(() => {
@@ -32,7 +31,7 @@ export class AmqpServer {
       link.destroy();
       return;
     }
-    const connection = new Connection(link, this.#shared, () => {
+    const connection = new Connection(link, this.#server, () => {
       this.#connections.delete(connection);
       this.counts.connections--;
     });

@@ -1,40 +1,44 @@
 import { Refusal } from '../broker/refusal.js';
 import type { ByteReader } from '../message/byte-reader.js';
-import { Assembly } from './assembly.js';
-import { changeBinding } from './binding-methods.js';
 import { idOf, type Method, type MethodName } from './codec.js';
+import { Consumers } from './consumers.js';
+import { ContentAssembler } from './content-assembler.js';
+import { Deliveries } from './deliveries.js';
 import { ConnectionError, closeFields } from './errors.js';
-import { declareExchange, deleteExchange } from './exchange-methods.js';
 import { FrameType } from './frames.js';
-import { Outlet } from './outlet.js';
 import { Publisher } from './publisher.js';
-import { declareQueue, deleteQueue, purgeQueue } from './queue-methods.js';
-import type { Session } from './session.js';
-import { Subscriptions } from './subscriptions.js';
+import { ChannelWriter, type Session } from './session.js';
+import {
+  changeBinding,
+  declareExchange,
+  declareQueue,
+  deleteExchange,
+  deleteQueue,
+  purgeQueue,
+} from './topology-methods.js';
 import { Transaction } from './transaction.js';
-import type { Verdict } from './unacknowledged.js';
-import { Wire } from './wire.js';
+import type { Outcome } from './unacknowledged.js';
 
 /** One channel: passes each method to the part that knows it, and closes when one of them refuses. */
 export class Channel {
-  readonly wire: Wire;
+  readonly writer: ChannelWriter;
   readonly #onClosed: () => void;
-  readonly #outlet: Outlet;
-  readonly #subscriptions: Subscriptions;
+  readonly #deliveries: Deliveries;
+  readonly #consumers: Consumers;
   readonly #publisher: Publisher;
-  readonly #assembly: Assembly;
+  readonly #assembler: ContentAssembler;
   #transaction: Transaction | undefined;
   #isClosing = false;
   /** The queue that an empty name stands for. */
   #lastQueue: string | undefined;
 
   constructor(session: Session, number: number, onClosed: () => void) {
-    this.wire = new Wire(session, number);
+    this.writer = new ChannelWriter(session, number);
     this.#onClosed = onClosed;
-    this.#outlet = new Outlet(this.wire);
-    this.#subscriptions = new Subscriptions(this.#outlet);
-    this.#publisher = new Publisher(this.wire, this.#subscriptions);
-    this.#assembly = new Assembly(session, (method, message) => {
+    this.#deliveries = new Deliveries(this.writer);
+    this.#consumers = new Consumers(this.#deliveries);
+    this.#publisher = new Publisher(this.writer, this.#consumers);
+    this.#assembler = new ContentAssembler(session, (method, message) => {
       const publish = this.#publisher.route(method, message);
       if (this.#transaction) this.#transaction.publish(publish);
       else this.#publisher.enqueue(publish);
@@ -48,7 +52,7 @@ export class Channel {
   handleMethod(method: Method): void {
     try {
       if (this.#isClosing) this.#handleWhileClosing(method);
-      else if (this.#assembly.isIdle) this.#dispatch(method);
+      else if (this.#assembler.isIdle) this.#dispatch(method);
       else throw new ConnectionError('UNEXPECTED_FRAME', `expected content, but got '${method.name}'`);
     } catch (error) {
       this.#refuse(error, method.name);
@@ -58,8 +62,8 @@ export class Channel {
   handleContent(type: number, payload: ByteReader): void {
     if (this.#isClosing) return;
     try {
-      if (type === FrameType.header) this.#assembly.header(payload);
-      else this.#assembly.body(payload);
+      if (type === FrameType.header) this.#assembler.header(payload);
+      else this.#assembler.body(payload);
     } catch (error) {
       this.#refuse(error, 'basic.publish');
     }
@@ -67,7 +71,7 @@ export class Channel {
 
   finishRun(): void {
     this.#publisher.confirms?.flush();
-    this.#assembly.compact();
+    this.#assembler.compact();
   }
 
   /** Gives back all that the channel holds. Its deliveries are back in place before another consumer takes over. */
@@ -75,17 +79,17 @@ export class Channel {
     if (this.#isClosing) return;
     this.#isClosing = true;
     this.finishRun();
-    this.#assembly.reset();
+    this.#assembler.reset();
     this.#transaction?.rollBack();
-    this.#outlet.close();
-    this.#subscriptions.cancelAll();
+    this.#deliveries.close();
+    this.#consumers.cancelAll();
   }
 
   #dispatch(method: Method): void {
-    const { wire } = this;
+    const { writer } = this;
     switch (method.name) {
       case 'basic.publish':
-        this.#assembly.begin(method);
+        this.#assembler.begin(method);
         break;
       case 'basic.ack':
         this.#settle(method.deliveryTag, method.multiple, 'ack');
@@ -97,48 +101,48 @@ export class Channel {
         this.#settle(method.deliveryTag, false, method.requeue ? 'requeue' : 'reject');
         break;
       case 'basic.get':
-        this.#outlet.get(this.#queueName(method.queue), method.noAck);
+        this.#deliveries.get(this.#queueName(method.queue), method.noAck);
         break;
       case 'basic.consume':
-        this.#subscriptions.consume(method, this.#queueName(method.queue));
+        this.#consumers.consume(method, this.#queueName(method.queue));
         break;
       case 'basic.cancel':
-        this.#subscriptions.cancel(method);
+        this.#consumers.cancel(method);
         break;
       case 'basic.qos':
-        this.#outlet.setPrefetch(method);
+        this.#deliveries.setPrefetch(method);
         break;
       case 'basic.recover':
       case 'basic.recover-async':
-        this.#outlet.recover(method);
+        this.#deliveries.recover(method);
         break;
       case 'channel.flow':
-        this.#outlet.setFlow(method.active);
+        this.#deliveries.setFlow(method.active);
         break;
       case 'exchange.declare':
-        declareExchange(wire, method);
+        declareExchange(writer, method);
         break;
       case 'exchange.delete':
-        deleteExchange(wire, method);
+        deleteExchange(writer, method);
         break;
       case 'exchange.bind':
       case 'exchange.unbind':
-        changeBinding(wire, method, method.destination, method.routingKey);
+        changeBinding(writer, method, method.destination, method.routingKey);
         break;
       case 'queue.bind':
       case 'queue.unbind': {
         const queue = this.#queueName(method.queue);
-        changeBinding(wire, method, queue, method.queue === '' ? method.routingKey || queue : method.routingKey);
+        changeBinding(writer, method, queue, method.queue === '' ? method.routingKey || queue : method.routingKey);
         break;
       }
       case 'queue.declare':
-        this.#lastQueue = declareQueue(wire, method);
+        this.#lastQueue = declareQueue(writer, method);
         break;
       case 'queue.delete':
-        deleteQueue(wire, method, this.#queueName(method.queue));
+        deleteQueue(writer, method, this.#queueName(method.queue));
         break;
       case 'queue.purge':
-        purgeQueue(wire, method, this.#queueName(method.queue));
+        purgeQueue(writer, method, this.#queueName(method.queue));
         break;
       case 'confirm.select':
         if (this.#transaction) throw new Refusal('PRECONDITION_FAILED', 'cannot switch from tx to confirm mode');
@@ -146,21 +150,21 @@ export class Channel {
         break;
       case 'tx.select':
         if (this.#publisher.confirms) throw new Refusal('PRECONDITION_FAILED', 'cannot switch from confirm to tx mode');
-        this.#transaction ??= new Transaction(this.#publisher, this.#outlet);
-        wire.send('tx.select-ok', {});
+        this.#transaction ??= new Transaction(this.#publisher, this.#deliveries);
+        writer.send('tx.select-ok', {});
         break;
       case 'tx.commit': {
         const durability = this.hasUncommittedPublishes ? 'success' : 'attempt';
         this.#openTransaction().commit();
-        wire.answer(method, 'tx.commit-ok', {}, durability);
+        writer.answer(method, 'tx.commit-ok', {}, durability);
         break;
       }
       case 'tx.rollback':
         this.#openTransaction().rollBack();
-        wire.send('tx.rollback-ok', {});
+        writer.send('tx.rollback-ok', {});
         break;
       case 'access.request':
-        wire.send('access.request-ok', { ticket: 1 });
+        writer.send('access.request-ok', { ticket: 1 });
         break;
       case 'channel.close':
         this.#confirmClose();
@@ -171,15 +175,15 @@ export class Channel {
       case 'basic.cancel-ok':
         break;
       default:
-        throw new ConnectionError('COMMAND_INVALID', `unexpected method '${method.name}' on channel ${wire.number}`);
+        throw new ConnectionError('COMMAND_INVALID', `unexpected method '${method.name}' on channel ${writer.number}`);
     }
   }
 
-  #settle(tag: number, multiple: boolean, verdict: Verdict): void {
-    const sent = this.#outlet.unacknowledged.take(tag, multiple);
-    if (this.#transaction) this.#transaction.settle(sent, verdict);
-    else if (verdict === 'reject') this.#outlet.reject(sent);
-    else this.#outlet.settle(sent, verdict);
+  #settle(tag: number, multiple: boolean, outcome: Outcome): void {
+    const sent = this.#deliveries.unacknowledged.take(tag, multiple);
+    if (this.#transaction) this.#transaction.settle(sent, outcome);
+    else if (outcome === 'reject') this.#deliveries.reject(sent);
+    else this.#deliveries.settle(sent, outcome);
   }
 
   #queueName(given: string): string {
@@ -201,8 +205,8 @@ export class Channel {
   /** A client that sees `close-ok` has had its confirms, and knows that its acknowledgements are stored. */
   #confirmClose(): void {
     this.release();
-    this.wire.afterCommit(() => {
-      this.wire.send('channel.close-ok', {});
+    this.writer.afterCommit(() => {
+      this.writer.send('channel.close-ok', {});
       this.#onClosed();
     });
   }
@@ -210,11 +214,11 @@ export class Channel {
   /** The confirms of earlier publishes go first, so that a publisher knows which one was refused. */
   #refuse(error: unknown, cause: MethodName): void {
     if (!(error instanceof Refusal)) throw error;
-    const { monitor, client } = this.wire.session;
+    const { monitor, client } = this.writer.session;
     // Clients ask whether something exists by being refused.
     const level = error.codeName === 'NOT_FOUND' && cause.endsWith('.declare') ? 'debug' : 'warn';
     monitor.log(level, 'closing an AMQP channel', { client, code: error.code, reason: error.message });
     this.release();
-    this.wire.afterCommit(() => this.wire.send('channel.close', closeFields(error, idOf(cause))));
+    this.writer.afterCommit(() => this.writer.send('channel.close', closeFields(error, idOf(cause))));
   }
 }

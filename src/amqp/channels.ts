@@ -24,13 +24,13 @@ export class Channels {
 
   /** Some channel has yet to finish a method that it was sent. */
   get isWaiting(): boolean {
-    return [...this.#open.values()].some(({ wire }) => wire.isWaiting);
+    return [...this.#open.values()].some(({ writer }) => writer.isWaiting);
   }
 
   /** Returns `false` if the frame must wait. */
   handle({ type, channel: number, payload }: FrameReader): boolean {
     const channel = this.#find(number);
-    if (channel?.wire.isWaiting) return false;
+    if (channel?.writer.isWaiting) return false;
     if (type === FrameType.method) {
       const id = payload.u32();
       this.methodId = id;
@@ -59,10 +59,10 @@ export class Channels {
     this.#latest = undefined;
     this.methodId = 0;
     const { waking, link } = this.session;
-    for (const outlet of waking) {
+    for (const deliveries of waking) {
       if (link.isCongested) break;
-      waking.delete(outlet);
-      outlet.wake();
+      waking.delete(deliveries);
+      deliveries.wake();
     }
   }
 
@@ -79,7 +79,7 @@ export class Channels {
   /** Ends all activity, and leaves the queues as they are. */
   halt(): void {
     this.session.isClosing = true;
-    this.session.shared.counts.channels -= this.#open.size;
+    this.session.server.counts.channels -= this.#open.size;
     this.#open.clear();
   }
 
@@ -92,37 +92,37 @@ export class Channels {
   }
 
   #find(number: number): Channel | undefined {
-    if (this.#latest?.wire.number === number) return this.#latest;
+    if (this.#latest?.writer.number === number) return this.#latest;
     this.#latest = this.#open.get(number);
     if (this.#latest) this.#active.add(this.#latest);
     return this.#latest;
   }
 
   #add(number: number): void {
-    const { terms, shared, monitor, client } = this.session;
-    if (number > terms.channelMax) {
+    const { negotiated, server, monitor, client } = this.session;
+    if (number > negotiated.channelMax) {
       monitor.limitReached('channels', client, number);
       throw new ConnectionError(
         'NOT_ALLOWED',
-        `channel ${number} is over the negotiated channel_max (${terms.channelMax})`,
+        `channel ${number} is over the negotiated channel_max (${negotiated.channelMax})`,
       );
     }
     const channel = new Channel(this.session, number, () => {
-      if (this.#open.delete(number)) shared.counts.channels--;
+      if (this.#open.delete(number)) server.counts.channels--;
       this.#latest = undefined;
     });
     this.#open.set(number, channel);
-    shared.counts.channels++;
-    channel.wire.send('channel.open-ok', {});
+    server.counts.channels++;
+    channel.writer.send('channel.open-ok', {});
   }
 
   #admit(): boolean {
-    const { shared, link, broker, host } = this.session;
-    this.#waitsForIntake = !shared.intake.admit();
+    const { server, link, broker, connection } = this.session;
+    this.#waitsForIntake = !server.intake.admit();
     if (!this.#waitsForIntake) return true;
     // The last words of a client that has hung up get no later turn.
     if (link.isClosed) return broker.storage.pressure !== 'full';
-    shared.intake.wait(host.read);
+    server.intake.wait(connection.read);
     this.reportPressure();
     return false;
   }

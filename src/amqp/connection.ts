@@ -3,15 +3,13 @@ import { NestingError } from '../message/field-table.js';
 import type { Cancel } from '../monitor/clock.js';
 import type { Monitor } from '../monitor/monitor.js';
 import type { Link, LinkHandler } from '../net/link.js';
+import { Authentication } from './authentication.js';
 import { Channels } from './channels.js';
 import { idOf, type Method, readMethod, writeMethod } from './codec.js';
 import { ConnectionError, closeFields } from './errors.js';
-import { FrameReader, FrameType, MAX_FRAME_BYTES, PROTOCOL_HEADER } from './frames.js';
-import { Handshake, type Terms } from './handshake.js';
-import { Heartbeat } from './heartbeat.js';
-import type { Shared } from './services.js';
-import { Session } from './session.js';
-import { SignIn } from './sign-in.js';
+import { beginFrame, endFrame, FrameReader, FrameType, MAX_FRAME_BYTES, PROTOCOL_HEADER } from './frames.js';
+import { Handshake, type Negotiated } from './handshake.js';
+import { type ServerState, Session } from './session.js';
 
 /** How long a peer has to answer our `connection.close`. */
 const CLOSE_OK_MS = 3000;
@@ -21,10 +19,10 @@ const CLOSE_OK_MS = 3000;
  * cannot be handled yet stays in the reader, the link is paused, and whatever it waits for calls `read` again.
  */
 export class Connection implements LinkHandler {
-  readonly #shared: Shared;
+  readonly #server: ServerState;
   readonly #monitor: Monitor;
   readonly #onClosed: () => void;
-  readonly #signIn: SignIn;
+  readonly #authentication: Authentication;
   readonly #frames = new FrameReader();
   #state: 'greeting' | 'handshake' | 'open' | 'closing' = 'greeting';
   #handshake: Handshake | undefined;
@@ -36,13 +34,13 @@ export class Connection implements LinkHandler {
 
   constructor(
     readonly link: Link,
-    shared: Shared,
+    server: ServerState,
     onClosed: () => void,
   ) {
-    this.#shared = shared;
-    this.#monitor = shared.broker.monitor;
+    this.#server = server;
+    this.#monitor = server.broker.monitor;
     this.#onClosed = onClosed;
-    this.#signIn = new SignIn(shared.auth, (error) => this.#fail(error));
+    this.#authentication = new Authentication(server.auth, (error) => this.#fail(error));
     const { loginMs } = this.#monitor.limits;
     this.#cancelDeadline = this.#after(loginMs, () => {
       this.#monitor.limitReached('loginMs', this.#client, loginMs);
@@ -56,8 +54,8 @@ export class Connection implements LinkHandler {
 
   received(chunk: Buffer): void {
     this.#heartbeat?.heard();
-    if (!this.#signIn.login) this.#bytesBeforeLogin += chunk.length;
-    if (!this.#signIn.login && this.#bytesBeforeLogin > this.#monitor.limits.loginBytes) {
+    if (!this.#authentication.login) this.#bytesBeforeLogin += chunk.length;
+    if (!this.#authentication.login && this.#bytesBeforeLogin > this.#monitor.limits.loginBytes) {
       this.#monitor.limitReached('loginBytes', this.#client, this.#bytesBeforeLogin);
       this.link.destroy();
       return;
@@ -115,7 +113,7 @@ export class Connection implements LinkHandler {
     }
     this.#state = 'handshake';
     this.#handshake = new Handshake(this.link, this.#monitor, (credentials, succeeded) => {
-      this.#signIn.attempt(credentials, () => {
+      this.#authentication.attempt(credentials, () => {
         succeeded();
         this.#read();
       });
@@ -127,7 +125,7 @@ export class Connection implements LinkHandler {
   #handleFrame(frames: FrameReader): boolean {
     const { type, channel, payload } = frames;
     if (this.#state === 'open' && channel !== 0) return (this.#channels as Channels).handle(frames);
-    if (this.#signIn.isPending && this.#state !== 'closing') return false;
+    if (this.#authentication.isPending && this.#state !== 'closing') return false;
     if (this.#state === 'closing') {
       if (type === FrameType.method && channel === 0) this.#handleWhileClosing(payload.u32());
     } else if (channel !== 0) {
@@ -155,10 +153,10 @@ export class Connection implements LinkHandler {
       this.#stop();
       this.#confirmClose();
     } else if (this.#state === 'handshake') {
-      const terms = this.#handshake?.handle(method);
-      if (terms) this.#open(terms);
+      const negotiated = this.#handshake?.handle(method);
+      if (negotiated) this.#open(negotiated);
     } else if (method.name === 'connection.update-secret') {
-      this.#signIn.renew(method.secret, () => {
+      this.#authentication.renew(method.secret, () => {
         writeMethod(this.link.out, 0, 'connection.update-secret-ok', {});
         this.#read();
       });
@@ -167,13 +165,18 @@ export class Connection implements LinkHandler {
     }
   }
 
-  #open(terms: Terms): void {
+  #open(negotiated: Negotiated): void {
     this.#cancelDeadline();
     this.#state = 'open';
-    this.#frameMax = terms.frameMax;
-    const host = { signIn: this.#signIn, read: this.#read, fail: (error: unknown) => this.#fail(error) };
-    this.#channels = new Channels(new Session(this.link, this.#shared, terms, host));
-    if (terms.heartbeat > 0) this.#heartbeat = new Heartbeat(this.link, terms.heartbeat, () => this.#timeOut());
+    this.#frameMax = negotiated.frameMax;
+    const connection = {
+      authentication: this.#authentication,
+      read: this.#read,
+      fail: (error: unknown) => this.#fail(error),
+    };
+    this.#channels = new Channels(new Session(this.link, this.#server, negotiated, connection));
+    if (negotiated.heartbeat > 0)
+      this.#heartbeat = new Heartbeat(this.link, negotiated.heartbeat, () => this.#timeOut());
   }
 
   #timeOut(): void {
@@ -183,7 +186,7 @@ export class Connection implements LinkHandler {
 
   /** A client that sees `close-ok` knows that its acknowledgements are stored. */
   #confirmClose(): void {
-    this.#shared.broker.storage.whenDurable(() => {
+    this.#server.broker.storage.whenDurable(() => {
       writeMethod(this.link.out, 0, 'connection.close-ok', {});
       this.link.end();
     });
@@ -193,7 +196,7 @@ export class Connection implements LinkHandler {
     if (this.#state === 'greeting' || this.#state === 'closing') {
       // There is nothing more to say, except for a `close` that still waits for its commit.
       this.#stop();
-      this.#shared.broker.storage.whenDurable(() => this.link.end());
+      this.#server.broker.storage.whenDurable(() => this.link.end());
       return;
     }
     const error = this.#explain(cause);
@@ -201,7 +204,7 @@ export class Connection implements LinkHandler {
     this.#stop();
     this.#cancelDeadline = this.#after(CLOSE_OK_MS, () => this.link.end());
     // The confirms of earlier publishes go first.
-    this.#shared.broker.storage.whenDurable(() => {
+    this.#server.broker.storage.whenDurable(() => {
       writeMethod(this.link.out, 0, 'connection.close', fields);
       if (cause instanceof MalformedError) this.link.end();
       else if (!this.link.isClosed) this.#read();
@@ -227,8 +230,8 @@ export class Connection implements LinkHandler {
     if (this.#state === 'closing') return;
     this.#state = 'closing';
     this.#heartbeat?.stop();
-    this.#signIn.release();
-    this.#shared.intake.cancel(this.#read);
+    this.#authentication.release();
+    this.#server.intake.cancel(this.#read);
     try {
       this.#channels?.release();
     } catch (error) {
@@ -239,5 +242,30 @@ export class Connection implements LinkHandler {
   #after(delayMs: number, action: () => void): Cancel {
     const { clock } = this.#monitor;
     return clock.at(clock.now() + delayMs, action);
+  }
+}
+
+/** A beat goes out twice per interval, and a peer is dead after two intervals of silence. */
+const SILENT_BEATS_ALLOWED = 4;
+
+class Heartbeat {
+  #silentBeats = 0;
+  readonly #timer: NodeJS.Timeout;
+
+  constructor(link: Link, intervalSeconds: number, missed: () => void) {
+    this.#timer = setInterval(() => {
+      if (link.unsentBytes === 0) endFrame(link.out, beginFrame(link.out, FrameType.heartbeat, 0));
+      // While we do not read, the silence is not the peer's.
+      if (link.isPaused) this.heard();
+      else if (++this.#silentBeats > SILENT_BEATS_ALLOWED) missed();
+    }, intervalSeconds * 500).unref();
+  }
+
+  heard(): void {
+    this.#silentBeats = 0;
+  }
+
+  stop(): void {
+    clearInterval(this.#timer);
   }
 }

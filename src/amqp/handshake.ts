@@ -2,10 +2,10 @@ import type { Credentials } from '../auth/login.js';
 import { type FieldValue, isTable } from '../message/field-value.js';
 import type { Monitor } from '../monitor/monitor.js';
 import type { Link } from '../net/link.js';
+import { mechanismsFor, readCredentials } from './authentication.js';
 import { type Method, type MethodName, writeMethod } from './codec.js';
 import { ConnectionError } from './errors.js';
 import { MAX_FRAME_BYTES, MIN_FRAME_BYTES } from './frames.js';
-import { mechanismsFor, readCredentials } from './sasl.js';
 
 const HEARTBEAT_SECONDS = 60;
 const MAX_CHANNEL = 0xffff;
@@ -32,7 +32,7 @@ const SERVER_PROPERTIES = new Map<string, FieldValue>([
 ]);
 
 /** What the two sides agreed on. */
-export interface Terms {
+export interface Negotiated {
   /** What the client says that it understands. */
   readonly capabilities: readonly Capability[];
   readonly channelMax: number;
@@ -49,7 +49,7 @@ export class Handshake {
   readonly #monitor: Monitor;
   readonly #channelMax: number;
   #expected: MethodName = 'connection.start-ok';
-  #terms: Partial<Terms> = {};
+  #negotiated: Partial<Negotiated> = {};
 
   constructor(link: Link, monitor: Monitor, logIn: LogIn) {
     this.#link = link;
@@ -66,13 +66,15 @@ export class Handshake {
   }
 
   /** Returns the terms after the last step. */
-  handle(method: Method): Terms | undefined {
+  handle(method: Method): Negotiated | undefined {
     if (method.name !== this.#expected) {
       throw new ConnectionError('COMMAND_INVALID', `expected '${this.#expected}', but got '${method.name}'`);
     }
     if (method.name === 'connection.start-ok') {
       const claimed = method.properties.get('capabilities');
-      this.#terms = { capabilities: CAPABILITIES.filter((name) => isTable(claimed) && claimed.get(name) === true) };
+      this.#negotiated = {
+        capabilities: CAPABILITIES.filter((name) => isTable(claimed) && claimed.get(name) === true),
+      };
       this.#logIn(readCredentials(method.mechanism, method.response, this.#link.peer), () => this.#offer());
     }
     if (method.name === 'connection.tune-ok') this.#tune(method);
@@ -81,7 +83,7 @@ export class Handshake {
       throw new ConnectionError('NOT_ALLOWED', `vhost ${method.virtualHost} not found: Causeway has only the vhost /`);
     }
     writeMethod(this.#link.out, 0, 'connection.open-ok', {});
-    return this.#terms as Terms;
+    return this.#negotiated as Negotiated;
   }
 
   #offer(): void {
@@ -102,7 +104,7 @@ export class Handshake {
       this.#monitor.limitReached('channels', this.#link.peer.address, channelMax);
       throw new ConnectionError('NOT_ALLOWED', `negotiated channel_max = ${channelMax} is over ${this.#channelMax}`);
     }
-    this.#terms = { ...this.#terms, frameMax, channelMax, heartbeat: asked.heartbeat };
+    this.#negotiated = { ...this.#negotiated, frameMax, channelMax, heartbeat: asked.heartbeat };
     this.#expected = 'connection.open';
   }
 }

@@ -4,38 +4,36 @@ import { type FieldTable, isList } from '../message/field-value.js';
 import type { Message } from '../message/message.js';
 import { MAX_TTL_MS } from '../message/properties.js';
 import type { Method } from './codec.js';
-import { Confirms } from './confirms.js';
-import { REPLY_QUEUE, type ReplyConsumer } from './direct-replies.js';
-import type { Subscriptions } from './subscriptions.js';
-import type { Wire } from './wire.js';
+import type { Consumers } from './consumers.js';
+import { type ChannelWriter, REPLY_QUEUE, type ReplyTarget } from './session.js';
 
 /** A message that has passed every check, and where it goes. */
 export interface RoutedPublish {
   readonly message: Message;
   readonly mandatory: boolean;
   readonly queues: readonly Queue[];
-  readonly requester: ReplyConsumer | undefined;
+  readonly requester: ReplyTarget | undefined;
 }
 
 /** The publishing half of a channel. Routing and enqueueing are two steps, since a transaction comes between them. */
 export class Publisher {
   confirms: Confirms | undefined;
-  readonly #wire: Wire;
-  readonly #subscriptions: Subscriptions;
+  readonly #writer: ChannelWriter;
+  readonly #consumers: Consumers;
 
-  constructor(wire: Wire, subscriptions: Subscriptions) {
-    this.#wire = wire;
-    this.#subscriptions = subscriptions;
+  constructor(writer: ChannelWriter, consumers: Consumers) {
+    this.#writer = writer;
+    this.#consumers = consumers;
   }
 
   selectConfirms(method: Method<'confirm.select'>): void {
-    this.confirms ??= new Confirms(this.#wire);
-    this.#wire.answer(method, 'confirm.select-ok', {});
+    this.confirms ??= new Confirms(this.#writer);
+    this.#writer.answer(method, 'confirm.select-ok', {});
   }
 
   /** @throws Refusal */
   route({ exchange: name, routingKey, mandatory }: Method<'basic.publish'>, received: Message): RoutedPublish {
-    const { session } = this.#wire;
+    const { session } = this.#writer;
     const { router } = session.broker;
     session.authorize('write', 'exchange', name);
     const exchange = router.exchange(name);
@@ -49,23 +47,29 @@ export class Publisher {
 
     let message = received;
     if (headers?.has('BCC')) message = message.withHeaders({ BCC: undefined });
-    if (replyTo === REPLY_QUEUE) message = message.with({ replyTo: this.#subscriptions.replyAddress() });
-    session.shared.counts.received++;
+    if (replyTo === REPLY_QUEUE) message = message.with({ replyTo: this.#consumers.replyAddress() });
+    session.server.counts.received++;
     const queues = router.route(exchange, message, extraKeys && { extraKeys });
-    return { message, mandatory, queues, requester: name === '' ? session.shared.replies.find(routingKey) : undefined };
+    const { replies } = session.server;
+    return {
+      message,
+      mandatory,
+      queues,
+      requester: name === '' && replies.size > 0 ? replies.get(routingKey) : undefined,
+    };
   }
 
   /** Returns whether every destination took the message. */
   enqueue({ message, mandatory, queues, requester }: RoutedPublish): boolean {
-    const wire = this.#wire;
-    const { broker, monitor } = wire.session;
+    const writer = this.#writer;
+    const { broker, monitor } = writer.session;
     const isRouted = requester !== undefined || queues.length > 0;
     const isTaken =
       broker.enqueue(queues, message).length === 0 && queues.every(exists) && (requester?.reply(message) ?? true);
     if (!isRouted && mandatory) {
       const { exchange, routingKey } = message;
-      wire.send('basic.return', { replyCode: 312, replyText: 'NO_ROUTE', exchange, routingKey });
-      wire.sendContent(message);
+      writer.send('basic.return', { replyCode: 312, replyText: 'NO_ROUTE', exchange, routingKey });
+      writer.sendContent(message);
     } else if (!isRouted) {
       monitor.dropped('unroutable AMQP publish');
     }
@@ -98,4 +102,47 @@ function copyKeys(headers: FieldTable): string[] | undefined {
     return list.filter((key) => typeof key === 'string');
   });
   return [...new Set(keys)];
+}
+
+/** Publisher confirms. They go out in order, one frame for each run of publishes with the same outcome. */
+class Confirms {
+  readonly #writer: ChannelWriter;
+  #published = 0;
+  #flushed = 0;
+  #answered = 0;
+  /** The tags since the last flush that a queue refused. */
+  #refused: number[] = [];
+
+  constructor(writer: ChannelWriter) {
+    this.#writer = writer;
+  }
+
+  add(isTaken: boolean): void {
+    this.#published++;
+    if (!isTaken) this.#refused.push(this.#published);
+  }
+
+  /** Answers the publishes so far, once they are stored. */
+  flush(): void {
+    const last = this.#published;
+    if (last === this.#flushed) return;
+    const refused = this.#refused;
+    this.#flushed = last;
+    this.#refused = [];
+    this.#writer.session.broker.storage.whenDurable((stored) => {
+      for (const [index, tag] of stored ? refused.entries() : []) {
+        if (refused[index - 1] !== tag - 1) this.#answer(tag - 1, true);
+        if (refused[index + 1] !== tag + 1) this.#answer(tag, false);
+      }
+      this.#answer(last, stored);
+    });
+  }
+
+  #answer(deliveryTag: number, isAck: boolean): void {
+    if (deliveryTag <= this.#answered) return;
+    const multiple = deliveryTag > this.#answered + 1;
+    this.#answered = deliveryTag;
+    if (isAck) this.#writer.send('basic.ack', { deliveryTag, multiple });
+    else this.#writer.send('basic.nack', { deliveryTag, multiple, requeue: true });
+  }
 }

@@ -1,17 +1,42 @@
-import type { Login } from '../auth/login.js';
+import { randomBytes } from 'node:crypto';
+import type { Authenticator, Login } from '../auth/login.js';
 import type { Broker } from '../broker/broker.js';
 import type { Queue } from '../broker/queue.js';
 import { describe, Refusal } from '../broker/refusal.js';
+import type { Message } from '../message/message.js';
 import type { Monitor } from '../monitor/monitor.js';
+import type { Intake } from '../net/intake.js';
 import type { Link } from '../net/link.js';
-import { MAX_FRAME_BYTES } from './frames.js';
-import type { Capability, Terms } from './handshake.js';
-import type { Shared } from './services.js';
-import type { SignIn } from './sign-in.js';
+import type { Authentication } from './authentication.js';
+import { type Fields, type MethodName, writeMethod } from './codec.js';
+import { ConnectionError } from './errors.js';
+import { MAX_FRAME_BYTES, writeContent } from './frames.js';
+import type { Capability, Negotiated } from './handshake.js';
+
+export const REPLY_QUEUE = 'amq.rabbitmq.reply-to';
+
+/** The channel that awaits the answers to its direct reply-to requests. */
+export interface ReplyTarget {
+  /** Returns whether the answer was taken. */
+  reply(message: Message): boolean;
+}
+
+export interface AmqpServices {
+  readonly broker: Broker;
+  readonly auth: Authenticator;
+  readonly intake: Intake;
+}
+
+/** What all the connections of one server share. */
+export interface ServerState extends AmqpServices {
+  readonly counts: { connections: number; channels: number; received: number };
+  /** By the address that their requests carry in `reply_to`. */
+  readonly replies: Map<string, ReplyTarget>;
+}
 
 /** The connection, as its channels may use it. */
-export interface SessionHost {
-  readonly signIn: SignIn;
+export interface SessionConnection {
+  readonly authentication: Authentication;
   /** Goes on with the frames that had to wait, and then wakes consumers. */
   read(): void;
   fail(error: unknown): void;
@@ -30,21 +55,21 @@ export class Session {
 
   constructor(
     readonly link: Link,
-    readonly shared: Shared,
-    readonly terms: Terms,
-    readonly host: SessionHost,
+    readonly server: ServerState,
+    readonly negotiated: Negotiated,
+    readonly connection: SessionConnection,
   ) {
-    this.broker = shared.broker;
-    this.monitor = shared.broker.monitor;
+    this.broker = server.broker;
+    this.monitor = server.broker.monitor;
     this.client = `${this.login.username}@${link.peer.address}:${link.peer.port}`;
   }
 
   get login(): Login {
-    return this.host.signIn.login as Login;
+    return this.connection.authentication.login as Login;
   }
 
   understands(capability: Capability): boolean {
-    return this.terms.capabilities.includes(capability);
+    return this.negotiated.capabilities.includes(capability);
   }
 
   /** @throws Refusal */
@@ -92,4 +117,61 @@ export function locked({ name }: Queue): Refusal {
     `cannot obtain exclusive access to locked ${describe('queue', name)}: it belongs to another connection, or the ` +
       'exclusive flag differs from that of its first declaration',
   );
+}
+
+/**
+ * What an answer waits for. `attempt`: the next commit, even if it fails, because the answer promises nothing new
+ * or is how a client frees space. `success`: the change must be on disk.
+ */
+export type Durability = 'none' | 'attempt' | 'success';
+
+/** One channel's way to its client. */
+export class ChannelWriter {
+  /** An answer waits for the store. The channel's further frames wait too, which keeps answers in order. */
+  isWaiting = false;
+
+  constructor(
+    readonly session: Session,
+    readonly number: number,
+  ) {}
+
+  send<N extends MethodName>(name: N, fields: Fields<N>): void {
+    writeMethod(this.session.link.out, this.number, name, fields);
+  }
+
+  sendContent(message: Message): void {
+    writeContent(this.session.link, this.number, message, this.session.negotiated.frameMax);
+  }
+
+  /** Answers `request`, unless it asked for no answer. */
+  answer<N extends MethodName>(request: object, name: N, fields: Fields<N>, durability: Durability = 'none'): void {
+    if ('noWait' in request && request.noWait) return;
+    if (durability === 'none') {
+      this.send(name, fields);
+      return;
+    }
+    this.afterCommit((stored) => {
+      if (stored || durability === 'attempt') this.send(name, fields);
+      else throw new ConnectionError('RESOURCE_ERROR', 'the store cannot be written: is the disk full?');
+    });
+  }
+
+  afterCommit(action: (stored: boolean) => void): void {
+    const { session } = this;
+    this.isWaiting = true;
+    session.broker.storage.whenDurable((stored) => {
+      this.isWaiting = false;
+      if (session.isClosing) return;
+      try {
+        action(stored);
+      } catch (error) {
+        session.connection.fail(error);
+      }
+      session.connection.read();
+    });
+  }
+}
+
+export function randomName(prefix: string): string {
+  return prefix + randomBytes(16).toString('base64url');
 }

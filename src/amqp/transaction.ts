@@ -1,8 +1,8 @@
 import { isStoredOnce } from '../broker/backlog/lane.js';
 import { Refusal } from '../broker/refusal.js';
-import type { Outlet } from './outlet.js';
+import type { Deliveries } from './deliveries.js';
 import type { Publisher, RoutedPublish } from './publisher.js';
-import type { Sent, Verdict } from './unacknowledged.js';
+import type { Outcome, Sent } from './unacknowledged.js';
 
 /** About what keeping a publish costs beside its bytes, and beside that for each queue that it goes to. */
 const PUBLISH_OVERHEAD = 512;
@@ -11,14 +11,14 @@ const QUEUE_OVERHEAD = 8;
 /** What a transactional channel has done since its last commit. All of it goes into one commit of the store. */
 export class Transaction {
   readonly #publisher: Publisher;
-  readonly #outlet: Outlet;
+  readonly #deliveries: Deliveries;
   #publishes: RoutedPublish[] = [];
-  #settlements: { sent: Sent[]; verdict: Verdict }[] = [];
+  #settlements: { sent: Sent[]; outcome: Outcome }[] = [];
   #bytes = 0;
 
-  constructor(publisher: Publisher, outlet: Outlet) {
+  constructor(publisher: Publisher, deliveries: Deliveries) {
     this.#publisher = publisher;
-    this.#outlet = outlet;
+    this.#deliveries = deliveries;
   }
 
   get hasPublishes(): boolean {
@@ -36,9 +36,9 @@ export class Transaction {
   }
 
   /** @throws Refusal */
-  settle(sent: Sent[], verdict: Verdict): void {
-    if (sent.length > 0) this.#settlements.push({ sent, verdict });
-    if (verdict !== 'reject') return;
+  settle(sent: Sent[], outcome: Outcome): void {
+    if (sent.length > 0) this.#settlements.push({ sent, outcome });
+    if (outcome !== 'reject') return;
     // The commit holds the dead letters in memory too.
     for (const { delivery } of sent) if (delivery.queue.passesDeadOn) this.#hold(delivery.entry.bodySize);
   }
@@ -48,24 +48,24 @@ export class Transaction {
     // `moved` keeps a full disk from storing an acknowledgement ahead of the publishes that it belongs with.
     const ack = this.hasPublishes ? 'moved' : 'ack';
     const refused = this.#takePublishes().filter((publish) => !this.#publisher.enqueue(publish));
-    for (const { sent, verdict } of this.#settlements.splice(0)) {
-      this.#outlet.settle(sent, verdict === 'ack' ? ack : verdict);
+    for (const { sent, outcome } of this.#settlements.splice(0)) {
+      this.#deliveries.settle(sent, outcome === 'ack' ? ack : outcome);
     }
     if (refused.length > 0) throw new Refusal('PRECONDITION_FAILED', 'partial tx completion');
   }
 
   rollBack(): void {
     this.#takePublishes();
-    this.#outlet.unacknowledged.restore(this.#settlements.splice(0).flatMap(({ sent }) => sent));
+    this.#deliveries.unacknowledged.restore(this.#settlements.splice(0).flatMap(({ sent }) => sent));
   }
 
   #hold(bytes: number): void {
-    this.#outlet.wire.session.hold(bytes);
+    this.#deliveries.writer.session.hold(bytes);
     this.#bytes += bytes;
   }
 
   #takePublishes(): RoutedPublish[] {
-    this.#outlet.wire.session.free(this.#bytes);
+    this.#deliveries.writer.session.free(this.#bytes);
     this.#bytes = 0;
     return this.#publishes.splice(0);
   }

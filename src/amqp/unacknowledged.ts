@@ -1,7 +1,7 @@
 import type { Delivery } from '../broker/delivery.js';
 import { Refusal } from '../broker/refusal.js';
 
-export type Verdict = 'ack' | 'moved' | 'reject' | 'requeue';
+export type Outcome = 'ack' | 'moved' | 'reject' | 'requeue';
 
 /** A delivery that the client has yet to settle. */
 export interface Sent {

@@ -4,11 +4,10 @@ import { Refusal } from '../broker/refusal.js';
 import { REJECTED_QUEUE } from '../broker/specs.js';
 import type { Message } from '../message/message.js';
 import { idOf, type Method } from './codec.js';
-import { fitsFrame } from './content.js';
 import { ConnectionError } from './errors.js';
-import { beginFrame, endFrame, FrameType } from './frames.js';
-import { type Sent, Unacknowledged, type Verdict } from './unacknowledged.js';
-import type { Wire } from './wire.js';
+import { beginFrame, endFrame, FrameType, fitsFrame } from './frames.js';
+import type { ChannelWriter } from './session.js';
+import { type Outcome, type Sent, Unacknowledged } from './unacknowledged.js';
 
 const DELIVER = idOf('basic.deliver');
 
@@ -16,14 +15,14 @@ const DELIVER = idOf('basic.deliver');
 const DEAD_LETTER_BYTES = 4 * 1024 * 1024;
 
 /** A consumer, as the channel's flow control sees it. */
-export interface Taker {
+export interface ChannelConsumer {
   readonly noAck: boolean;
   resume(): void;
   settled(): void;
 }
 
 /** The delivering half of a channel: delivery tags, what is unacknowledged, and the limits shared by its consumers. */
-export class Outlet {
+export class Deliveries {
   readonly unacknowledged = new Unacknowledged();
   /** The prefetch count that new consumers get. 0 is no limit. */
   consumerPrefetch = 0;
@@ -34,79 +33,79 @@ export class Outlet {
   #unsettled = 0;
   #prefetched = 0;
   /** Consumers to resume when there is room, in the order of their turns. */
-  readonly #waiting = new Set<Taker>();
+  readonly #waiting = new Set<ChannelConsumer>();
   #deadLetterBytes = 0;
   /** Rejected, and waiting for the commit of earlier dead letters. */
   #toReject: Sent[] = [];
 
-  constructor(readonly wire: Wire) {}
+  constructor(readonly writer: ChannelWriter) {}
 
   setPrefetch({ prefetchSize, prefetchCount, global }: Method<'basic.qos'>): void {
     if (prefetchSize !== 0) throw new ConnectionError('NOT_IMPLEMENTED', `prefetch_size!=0 (${prefetchSize})`);
     // As in RabbitMQ, a limit per consumer lifts that of the channel.
     this.#channelPrefetch = (global && prefetchCount) || Infinity;
     if (!global) this.consumerPrefetch = prefetchCount;
-    this.wire.send('basic.qos-ok', {});
+    this.writer.send('basic.qos-ok', {});
     this.#wakeSoon();
   }
 
   setFlow(active: boolean): void {
     this.#isFlowing = active;
-    this.wire.send('channel.flow-ok', { active });
+    this.writer.send('channel.flow-ok', { active });
     this.#wakeSoon();
   }
 
-  /** If there is none, `taker` is resumed once there may be. */
-  hasRoomFor(taker: Taker): boolean {
-    const { session } = this.wire;
+  /** If there is none, `consumer` is resumed once there may be. */
+  hasRoomFor(consumer: ChannelConsumer): boolean {
+    const { session } = this.writer;
     if (session.isClosing || session.link.isClosed) return false;
     if (session.link.isCongested) session.waking.add(this);
-    else if (this.#allows(taker)) return true;
+    else if (this.#allows(consumer)) return true;
     else if (this.#isAtLimit()) session.monitor.limitReached('unacknowledged', session.client, this.#unsettled);
-    this.#waiting.add(taker);
+    this.#waiting.add(consumer);
     return false;
   }
 
-  /** Gives `taker` a turn at the end of this run of input. */
-  schedule(taker: Taker): void {
-    this.#waiting.add(taker);
+  /** Gives `consumer` a turn at the end of this run of input. */
+  schedule(consumer: ChannelConsumer): void {
+    this.#waiting.add(consumer);
     this.#wakeSoon();
   }
 
-  forget(taker: Taker): void {
-    this.#waiting.delete(taker);
+  forget(consumer: ChannelConsumer): void {
+    this.#waiting.delete(consumer);
   }
 
   wake(): void {
-    const { link } = this.wire.session;
-    for (const taker of this.#waiting) {
+    const { link } = this.writer.session;
+    for (const consumer of this.#waiting) {
       if (!this.#isOpen) return;
       if (link.isCongested) {
         this.#wakeSoon();
         return;
       }
-      if (!this.#allows(taker)) continue;
-      this.#waiting.delete(taker);
-      taker.resume();
+      if (!this.#allows(consumer)) continue;
+      this.#waiting.delete(consumer);
+      consumer.resume();
     }
   }
 
   /** Writes `basic.deliver`. `consumerTag` is encoded already, and the message holds its address as AMQP sends it. */
   push(consumerTag: Buffer, message: Message, redelivered: boolean): void {
-    const { wire } = this;
-    const { out } = wire.session.link;
-    const frame = beginFrame(out, FrameType.method, wire.number);
+    const { writer } = this;
+    const { out } = writer.session.link;
+    const frame = beginFrame(out, FrameType.method, writer.number);
     out.u32(DELIVER);
     out.append(consumerTag);
     out.u64(++this.#lastTag);
     out.u8(redelivered ? 1 : 0);
     out.copy(message.bytes, message.start, message.propertiesStart);
     endFrame(out, frame);
-    wire.sendContent(message);
+    writer.sendContent(message);
   }
 
   /** Keeps the delivery that was sent last until the client settles it. */
-  track(delivery: Delivery, consumer?: Taker): void {
+  track(delivery: Delivery, consumer?: ChannelConsumer): void {
     this.#unsettled++;
     if (consumer) this.#prefetched++;
     this.unacknowledged.add({ tag: this.#lastTag, delivery, consumer });
@@ -117,9 +116,9 @@ export class Outlet {
    * From there it is delivered with fewer headers.
    */
   divertsOversized(delivery: Delivery, message: Message): boolean {
-    const { broker, terms } = this.wire.session;
-    if (fitsFrame(message, terms.frameMax) || delivery.queue.name === REJECTED_QUEUE) return false;
-    const reason = `its properties do not fit a consumer's frame_max of ${terms.frameMax} bytes`;
+    const { broker, negotiated } = this.writer.session;
+    if (fitsFrame(message, negotiated.frameMax) || delivery.queue.name === REJECTED_QUEUE) return false;
+    const reason = `its properties do not fit a consumer's frame_max of ${negotiated.frameMax} bytes`;
     broker.park(message, reason, { 'causeway-queue': delivery.queue.name });
     delivery.moved();
     return true;
@@ -127,7 +126,7 @@ export class Outlet {
 
   /** @throws Refusal */
   get(name: string, noAck: boolean): void {
-    const { session } = this.wire;
+    const { session } = this.writer;
     session.authorize('read', 'queue', name);
     const queue = session.queue(name);
     if (noAck || !this.#isAtLimit()) {
@@ -141,15 +140,15 @@ export class Outlet {
     );
   }
 
-  settle(all: readonly Sent[], verdict: Verdict): void {
+  settle(all: readonly Sent[], outcome: Outcome): void {
     this.#unsettled -= all.length;
     for (const { consumer } of all) {
       if (!consumer) continue;
       this.#prefetched--;
       consumer.settled();
     }
-    if (verdict === 'requeue') requeue(all.map(({ delivery }) => delivery));
-    else for (const { delivery } of all) delivery[verdict]();
+    if (outcome === 'requeue') requeue(all.map(({ delivery }) => delivery));
+    else for (const { delivery } of all) delivery[outcome]();
     if (this.#waiting.size > 0) this.#wakeSoon();
   }
 
@@ -161,7 +160,7 @@ export class Outlet {
     });
     if (last >= 0) {
       this.#toReject = all.splice(last + 1);
-      this.wire.afterCommit(() => {
+      this.writer.afterCommit(() => {
         this.#deadLetterBytes = 0;
         this.reject(this.#toReject.splice(0));
       });
@@ -171,7 +170,7 @@ export class Outlet {
 
   recover(method: Method<'basic.recover' | 'basic.recover-async'>): void {
     if (!method.requeue) throw new ConnectionError('NOT_IMPLEMENTED', 'requeue=false');
-    if (method.name === 'basic.recover') this.wire.send('basic.recover-ok', {});
+    if (method.name === 'basic.recover') this.writer.send('basic.recover-ok', {});
     this.settle(this.unacknowledged.take(0, true), 'requeue');
   }
 
@@ -181,24 +180,24 @@ export class Outlet {
   }
 
   #getFrom(queue: Queue, noAck: boolean, mayWait = true): void {
-    const { wire } = this;
+    const { writer } = this;
     const delivery = queue.get();
     if (!delivery) {
       // The queue's count includes messages that are held until their commit, so a client expects them.
       const isDue = mayWait && queue.depth > 0 && !queue.isDamaged;
-      if (isDue) wire.afterCommit((stored) => this.#getFrom(queue, noAck, stored));
-      else wire.send('basic.get-empty', {});
+      if (isDue) writer.afterCommit((stored) => this.#getFrom(queue, noAck, stored));
+      else writer.send('basic.get-empty', {});
       return;
     }
     const { message, redelivered } = delivery;
     if (this.divertsOversized(delivery, message)) {
-      wire.afterCommit(() => this.#getFrom(queue, noAck));
+      writer.afterCommit(() => this.#getFrom(queue, noAck));
       return;
     }
     const { exchange, routingKey } = message;
     const deliveryTag = ++this.#lastTag;
-    wire.send('basic.get-ok', { deliveryTag, redelivered, exchange, routingKey, messageCount: queue.depth });
-    wire.sendContent(message);
+    writer.send('basic.get-ok', { deliveryTag, redelivered, exchange, routingKey, messageCount: queue.depth });
+    writer.sendContent(message);
     if (noAck) delivery.ack();
     else this.track(delivery);
   }
@@ -207,16 +206,16 @@ export class Outlet {
     return this.#isFlowing && this.#prefetched < this.#channelPrefetch;
   }
 
-  #allows({ noAck }: Taker): boolean {
+  #allows({ noAck }: ChannelConsumer): boolean {
     return this.#isOpen && (noAck || !this.#isAtLimit());
   }
 
   #isAtLimit(): boolean {
-    return this.#unsettled >= this.wire.session.monitor.limits.unacknowledged;
+    return this.#unsettled >= this.writer.session.monitor.limits.unacknowledged;
   }
 
   #wakeSoon(): void {
-    this.wire.session.waking.add(this);
+    this.writer.session.waking.add(this);
   }
 }
 

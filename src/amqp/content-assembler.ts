@@ -3,8 +3,8 @@ import { ByteReader, MalformedError } from '../message/byte-reader.js';
 import { Message } from '../message/message.js';
 import { type Properties, readProperties } from '../message/properties.js';
 import type { Method } from './codec.js';
-import { BASIC_CLASS } from './content.js';
 import { ConnectionError } from './errors.js';
+import { BASIC_CLASS } from './frames.js';
 import type { Session } from './session.js';
 
 type Publish = Method<'basic.publish'>;
@@ -12,7 +12,7 @@ type Publish = Method<'basic.publish'>;
 const NO_BYTES: Buffer = Buffer.alloc(0);
 
 /** Puts a message together from its method, its header frame and its body frames. */
-export class Assembly {
+export class ContentAssembler {
   readonly #session: Session;
   readonly #complete: (method: Publish, message: Message) => void;
   #method: Publish | undefined;
