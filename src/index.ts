@@ -10,7 +10,7 @@ export type { TimeSource as Clock } from './monitor/time-source.js';
 export type ConfigSource = string | object;
 
 /** A running gateway. */
-export interface Gateway extends Omit<RunningGateway, 'reload'> {
+export interface Gateway extends Omit<RunningGateway, 'reload' | 'reloadFile' | 'config'> {
   /**
    * Switches to another configuration in one step. By default it reads the same source again.
    * @throws if it is invalid, or changes `dataDir` or the addresses of `listeners`. The old one then stays.
@@ -24,6 +24,6 @@ export interface Gateway extends Omit<RunningGateway, 'reload'> {
  */
 export async function startGateway(config: ConfigSource, options?: GatewayOptions): Promise<Gateway> {
   const read = (source: ConfigSource) => (typeof source === 'string' ? loadConfig(source) : parseConfig(source));
-  const gateway = await runGateway(read(config), options);
-  return { ...gateway, reload: (next = config) => gateway.reload(read(next)) };
+  const { reload, reloadFile: _file, config: _running, ...gateway } = await runGateway(read(config), options);
+  return { ...gateway, reload: (next = config) => reload(read(next)) };
 }

@@ -102,10 +102,11 @@ export class AdminServer {
       return renderMetrics(this.#observed, describeStatus(this.#observed, this.#startedAt), this.#commits);
     }
     if (!path.startsWith('/api/')) return (await dashboardFile(path)) ?? notFound();
-    const began = performance.now();
+    const { clock } = this.#observed.broker.monitor;
+    const began = clock.precise();
     const reply = json(this.#read(path.slice('/api/'.length), query));
     // The dashboard asks less often the more its questions cost.
-    response.setHeader('server-timing', `work;dur=${(performance.now() - began).toFixed(2)}`);
+    response.setHeader('server-timing', `work;dur=${(clock.precise() - began).toFixed(2)}`);
     return reply;
   }
 

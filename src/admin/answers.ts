@@ -189,3 +189,10 @@ export interface ExplainedStep {
 
 /** What failed is still in `causeway.rejected` or `causeway.unrouted`. */
 export type ReplayAnswer = Counts<'replayed' | 'failed'>;
+
+export interface ReloadAnswer {
+  /** Such as `added queues.orders`. */
+  readonly changes: readonly string[];
+  /** Why the file was refused. The old configuration then still applies. */
+  readonly error?: string;
+}

@@ -2,10 +2,12 @@ import type { Authenticator } from '../auth/login.js';
 import type { Broker } from '../broker/broker.js';
 import type { Pressure } from '../broker/storage.js';
 import type { DevicePublish } from '../message/device-publish.js';
+import type { LogFields } from '../monitor/monitor.js';
 import type {
   DeviceAnswer,
   DownlinkAnswer,
   ExplainAnswer,
+  ReloadAnswer,
   ReplayAnswer,
   RouteAnswer,
   RuleAnswer,
@@ -27,6 +29,7 @@ export interface Observed {
   readonly mqtt: { readonly counts: StatusAnswer['mqtt']; devices(): Iterable<DeviceAnswer> };
   readonly amqp: { readonly counts: StatusAnswer['amqp'] };
   readonly upstream: { status(): UpstreamState | undefined };
+  readonly reloader: { readonly refusal: string | undefined; reload(by: LogFields): ReloadAnswer };
   rules(): RuleAnswer[];
   downlink(): DownlinkAnswer[];
   explain(request: ExplainRequest): ExplainAnswer;

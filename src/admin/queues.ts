@@ -26,11 +26,12 @@ export function describeQueue(queue: Queue): QueueAnswer {
 }
 
 export function detailQueue(broker: Broker, queue: Queue): QueueDetail {
+  const oldest = oldestAt(queue);
   const bindings = broker.router.bindingsTo(queue);
   return {
     ...describeQueue(queue),
     arguments: toJson(queue.spec.arguments) as Fields,
-    oldestAt: oldestAt(queue),
+    oldestAt: oldest && broker.monitor.clock.toWall(oldest),
     bindingCount: bindings.length,
     bindings: bindings.slice(0, MAX_BINDINGS_SHOWN).map((binding) => ({
       exchange: binding.source,

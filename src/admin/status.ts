@@ -32,8 +32,8 @@ export function describeStatus(observed: Observed, startedAt: number): StatusAns
     totals.bytes += queue.backlog.bytes;
   }
   return {
-    now: monitor.clock.now(),
-    startedAt,
+    now: monitor.clock.wall(),
+    startedAt: monitor.clock.toWall(startedAt),
     problems: readinessProblems(observed),
     mqtt: observed.mqtt.counts,
     amqp: observed.amqp.counts,

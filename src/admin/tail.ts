@@ -79,7 +79,7 @@ class Watcher {
       return;
     }
     const body = preview(payload, bodyBytes);
-    const at = this.#clock.now();
+    const at = this.#clock.wall();
     this.#send({
       type: 'publish',
       at,
@@ -114,7 +114,7 @@ class Watcher {
       this.#send({ type: 'skipped', count: this.#skipped });
       this.#skipped = 0;
     }
-    this.#cancelTick = this.#clock.at(this.#clock.now() + 1000, () => this.#tick());
+    this.#cancelTick = this.#clock.after(1000, () => this.#tick());
   }
 
   #send(event: TailEvent): void {

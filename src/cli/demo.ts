@@ -29,7 +29,12 @@ export async function runDemo({ devices, seconds }: { devices: number; seconds?:
   const print = (line: string) => console.log(`${paint('gray', new Date().toTimeString().slice(0, 8))} ${line}`);
   try {
     const listeners = await Promise.all(example.listeners.map(onAvailablePort));
-    const gateway = await runGateway({ ...example, listeners, dataDir });
+    const gateway = await runGateway({
+      ...example,
+      listeners,
+      dataDir,
+      source: { ...example.source, path: undefined },
+    });
     stops.push(gateway.stop);
     console.log(introduction(gateway, devices));
     stops.push(await startBackend(gateway.url('amqp'), print));

@@ -1,33 +1,15 @@
 #!/usr/bin/env node
-// Each command imports what it needs when it runs, so that none pays for loading the others.
+// SIGHUP ends a process that does not listen for it, and a supervisor may send it at any moment after
+// `causeway start`. So this file listens first, and loads everything else afterwards.
 
-import { createRequire } from 'node:module';
-import { Command } from 'commander';
-import { addConfigCommands } from './config-commands.js';
-import { addLiveCommands } from './live-commands.js';
-import { addPasswordCommand } from './password-command.js';
-import { addServerCommands } from './server-commands.js';
-import { printable } from './terminal.js';
+let hasHungUp = false;
+const note = (): void => {
+  hasHungUp = true;
+};
+process.on('SIGHUP', note);
 
-const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
-
-const program = new Command('causeway')
-  .description('An MQTT bridge gateway with AMQP-style routing.')
-  .version(version)
-  .option('-c, --config <file>', 'the configuration file (default: ./causeway.yaml, if there is one)')
-  .configureHelp({ showGlobalOptions: true })
-  .showHelpAfterError('Run with --help for usage.')
-  .addHelpText('after', '\nExit codes: 0 success, 1 failure, 2 wrong usage.')
-  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2));
-
-addServerCommands(program);
-addConfigCommands(program);
-addLiveCommands(program);
-addPasswordCommand(program);
-
-try {
-  await program.parseAsync();
-} catch (error) {
-  console.error((error as Error).message.split('\n').map(printable).join('\n'));
-  process.exitCode = 1;
-}
+const { run } = await import('./program.js');
+await run(() => {
+  process.off('SIGHUP', note);
+  return hasHungUp;
+});

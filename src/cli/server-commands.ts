@@ -1,14 +1,15 @@
 import type { Command } from 'commander';
 import { configPath, readConfig } from './config-option.js';
 
-export function addServerCommands(program: Command): void {
+export function addServerCommands(program: Command, releaseHangUp: () => boolean): void {
   program
     .command('start')
     .description('run the gateway; SIGHUP reloads the configuration, and SIGTERM stops it')
     .argument('[file]', 'the file to run (default: what -c names, or ./causeway.yaml)')
-    .action(async (file: string | undefined, _options, command: Command) => {
+    .option('--watch', 'reload whenever the file, or a file that it names, is saved')
+    .action(async (file: string | undefined, { watch = false }, command: Command) => {
       const { start } = await import('./start.js');
-      await start(file ?? configPath(command));
+      await start(file ?? configPath(command), watch, releaseHangUp);
     });
 
   program

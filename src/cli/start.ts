@@ -1,8 +1,8 @@
 import { setFlagsFromString } from 'node:v8';
-import { defaultFile, loadConfig } from '../config/load.js';
+import { loadConfig } from '../config/load.js';
 import { type Gateway, runGateway } from '../gateway/gateway.js';
-import type { Logger } from '../monitor/monitor.js';
 import { createLogger } from './logger.js';
+import { watchFiles } from './watch.js';
 
 /**
  * V8 counts buffers against the heap's room to grow, but sizes that room by objects alone, so large messages would
@@ -10,37 +10,35 @@ import { createLogger } from './logger.js';
  */
 const HEAP_GROWTH = '--heap-growing-percent=300';
 
-/** Runs the gateway until a signal stops it. The file is chosen once: if it goes, a reload must not take the defaults. */
-export async function start(path = defaultFile()): Promise<void> {
+/** Runs the gateway until a signal stops it. A signal or a save that comes during the start waits until it is ready. */
+export async function start(path: string | undefined, watch: boolean, releaseHangUp: () => boolean): Promise<void> {
   const logger = createLogger();
   const config = loadConfig(path);
-  const starting = runGateway(config, { logger });
+  const file = config.source.path;
+  if (watch && file === undefined) throw new Error('--watch needs a file: causeway init writes one');
 
-  // A signal that comes during the start waits for it.
-  const on = (signal: NodeJS.Signals, action: (gateway: Gateway) => unknown): void => {
-    process.on(signal, () => starting.then(action, () => {}));
-  };
-  on('SIGHUP', (gateway) => reload(gateway, path, logger));
+  let running: Pick<Gateway, 'config'> = { config };
+  const ready = runGateway(config, { logger }).then((gateway) => {
+    running = gateway;
+    // Not earlier: a changed flag voids the code cache of Node's own modules.
+    setFlagsFromString(HEAP_GROWTH);
+    for (const url of gateway.urls) logger.info({ url }, 'listening');
+    logger.info({ dataDir: config.dataDir, pid: process.pid }, 'ready');
+    return gateway;
+  });
+  const whenReady = (action: (gateway: Gateway) => unknown) => () => ready.then(action, () => {});
+  const reloadBy = (by: string) => whenReady((gateway) => gateway.reloadFile({ by }));
+
+  process.on('SIGHUP', reloadBy('SIGHUP'));
+  if (releaseHangUp()) reloadBy('SIGHUP')();
+  if (watch) watchFiles(() => [file as string, ...running.config.source.files.keys()], reloadBy('--watch'));
   for (const signal of ['SIGINT', 'SIGTERM'] as const) {
-    on(signal, async (gateway) => {
+    const stop = async (gateway: Gateway): Promise<void> => {
       await gateway.stop();
       logger.info({ signal }, 'stopped');
       process.exit();
-    });
+    };
+    process.on(signal, whenReady(stop));
   }
-
-  const { urls } = await starting;
-  // Not earlier: a changed flag voids the code cache of Node's own modules.
-  setFlagsFromString(HEAP_GROWTH);
-  for (const url of urls) logger.info({ url }, 'listening');
-  logger.info({ dataDir: config.dataDir, pid: process.pid }, 'ready');
-}
-
-function reload(gateway: Gateway, path: string | undefined, logger: Logger): void {
-  try {
-    gateway.reload(loadConfig(path));
-    logger.info({}, 'configuration reloaded');
-  } catch (error) {
-    logger.error({ cause: (error as Error).message }, 'configuration not reloaded: the old one still applies');
-  }
+  await ready;
 }

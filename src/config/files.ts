@@ -1,4 +1,4 @@
-import { X509Certificate } from 'node:crypto';
+import { createHash, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
@@ -15,6 +15,9 @@ export function systemMessage(error: unknown): string {
 
 /** The files that settings name, relative to the configuration. */
 export class Files {
+  /** Of each file that was read, by path. */
+  readonly digests = new Map<string, string>();
+
   constructor(
     readonly directory: string,
     readonly report: Report,
@@ -24,7 +27,9 @@ export class Files {
     if (/-----BEGIN|\n/.test(name)) return this.report.error(path, 'expected the path of a file, not its contents');
     const file = resolve(this.directory, name);
     try {
-      return readFileSync(file);
+      const contents = readFileSync(file);
+      this.digests.set(file, createHash('sha256').update(contents).digest('base64'));
+      return contents;
     } catch (error) {
       return this.report.error(path, `cannot read "${file}": ${systemMessage(error)}`);
     }

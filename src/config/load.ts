@@ -68,10 +68,15 @@ export function draftFile(path: string): Draft {
         : `cannot read it: ${systemMessage(error)}${hint}`,
     );
   }
-  return draft(text, dirname(path), report);
+  return draft(text, dirname(path), report, path);
 }
 
-export function draft(source: string | object, directory: string, report = new Report('configuration')): Draft {
+export function draft(
+  source: string | object,
+  directory: string,
+  report = new Report('configuration'),
+  path?: string,
+): Draft {
   report.source = typeof source === 'string' ? parseYaml(source, report) : { data: source, locate: () => undefined };
   const settings = validate(report.source?.data ?? null, report);
   const files = new Files(directory, report);
@@ -87,6 +92,7 @@ export function draft(source: string | object, directory: string, report = new R
     upstream: buildUpstream(settings, files, report),
     auth: buildAuth(settings, files, report),
     limits: { ...DEFAULT_LIMITS, ...Object.fromEntries(valid(settings.limits)) },
+    source: { path, settings, files: files.digests },
   };
   return { settings, config, report };
 }

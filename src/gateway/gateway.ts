@@ -3,7 +3,7 @@ import { Auth } from '../auth/auth.js';
 import { Broker } from '../broker/broker.js';
 import { DamagedError } from '../broker/storage.js';
 import type { Config } from '../config/config.js';
-import { type Logger, Monitor } from '../monitor/monitor.js';
+import { type LogFields, type Logger, Monitor } from '../monitor/monitor.js';
 import { keepingAlive, type TimeSource } from '../monitor/time-source.js';
 import { MqttServer } from '../mqtt/mqtt-server.js';
 import { Intake } from '../net/intake.js';
@@ -12,6 +12,7 @@ import type { ListenerOptions, Scheme } from '../net/listener-options.js';
 import { openStore } from '../store/open-store.js';
 import { RESTORE_ADVICE, StoreError } from '../store/store-error.js';
 import { Upstream } from '../upstream/upstream.js';
+import { FileReloader } from './file-reloader.js';
 import { startHttp } from './http.js';
 import { layOut } from './layout.js';
 import type { Parts } from './parts.js';
@@ -36,6 +37,10 @@ export interface Gateway {
    * @throws if it changes `dataDir` or the addresses of `listeners`. The old configuration then stays.
    */
   reload(config: Config): void;
+  /** Reads its file again and logs the outcome, with `by` to say who asked. A refused file changes nothing. */
+  reloadFile(by: LogFields): void;
+  /** The configuration that runs. */
+  readonly config: Config;
   /** Stops cleanly: everything accepted is stored, and the data directory is free for another start. */
   stop(): Promise<void>;
 }
@@ -76,7 +81,12 @@ async function start(config: Config, { logger = SILENT, clock }: GatewayOptions)
     const mqtt = await MqttServer.start({ broker, auth, intake, uplink }, layout.mqtt);
     stops.push(() => mqtt.close());
     const parts: Parts = { config, monitor, store, broker, auth, uplink, mqtt, amqp, upstream };
-    const http = startHttp(parts);
+    const switchTo = (next: Config): void => {
+      if (stopped) throw new Error('the gateway has stopped');
+      reload(parts, listeners, id, next);
+    };
+    const reloader = new FileReloader(parts, switchTo);
+    const http = startHttp(parts, reloader);
     stops.push(() => http.close());
 
     const listeners = await listen(
@@ -98,9 +108,10 @@ async function start(config: Config, { logger = SILENT, clock }: GatewayOptions)
         if (!listener) throw new Error(`the gateway has no ${scheme}:// listener`);
         return listener.url;
       },
-      reload(next) {
-        if (stopped) throw new Error('the gateway has stopped');
-        reload(parts, listeners, id, next);
+      reload: switchTo,
+      reloadFile: (by) => reloader.reload(by),
+      get config() {
+        return parts.config;
       },
       stop,
     };

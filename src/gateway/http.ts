@@ -1,10 +1,11 @@
 import { AdminServer } from '../admin/admin-server.js';
 import { explain } from './explain.js';
+import type { FileReloader } from './file-reloader.js';
 import type { Parts } from './parts.js';
 import { replay } from './replay.js';
 
 /** Shows the running parts to the HTTP adapter. */
-export function startHttp(parts: Parts): AdminServer {
+export function startHttp(parts: Parts, reloader: FileReloader): AdminServer {
   const { broker, auth, store, uplink, mqtt, amqp, upstream } = parts;
   return new AdminServer({
     broker,
@@ -14,6 +15,7 @@ export function startHttp(parts: Parts): AdminServer {
     mqtt,
     amqp,
     upstream,
+    reloader,
     rules: () =>
       parts.config.rules.all.map(({ name, filter, exchange }) => {
         const { matched = 0, rejected = 0 } = uplink.counts.get(name) ?? {};

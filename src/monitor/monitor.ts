@@ -56,6 +56,11 @@ export class Monitor {
     this.#logger[level](suppressed > 0 ? { ...shown, suppressed } : shown, message);
   }
 
+  /** For what an operator did. Unlike `log`, it never leaves a line out or cuts a field short. */
+  audit(level: LogLevel, message: string, fields: LogFields): void {
+    this.#logger[level](fields, message);
+  }
+
   /** Counts and logs that `client` reached a limit with `value`. */
   limitReached(name: LimitName, client: string, value: number, limit = this.limits[name]): void {
     this.limitHits.set(name, (this.limitHits.get(name) ?? 0) + 1);

@@ -1,6 +1,9 @@
 import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { startCli } from '../support/admin.js';
 import { amqpChannel, bodies, drain, mqttClient } from '../support/clients.js';
+import { tempDirectory } from '../support/directory.js';
 import { runGateway, spawnGateway, writeConfig } from '../support/gateway.js';
 
 const routing = (key, bound) => `
@@ -35,6 +38,37 @@ describe('a reload', () => {
       ['first'],
       ['second', 'third'],
     ]);
+  });
+
+  it('follows a SIGHUP that comes while modules load, once the gateway is ready', async () => {
+    // Signals the process at the first module that the command loads after its own file.
+    const directory = tempDirectory();
+    const hook = `export function load(url, context, next) {
+      if (url.endsWith('/cli/program.js')) process.kill(process.pid, 'SIGHUP');
+      return next(url, context);
+    }`;
+    writeFileSync(join(directory, 'hook.mjs'), hook);
+    writeFileSync(
+      join(directory, 'register.mjs'),
+      "(await import('node:module')).register('./hook.mjs', import.meta.url)",
+    );
+    const { logs } = await spawnGateway('', { env: { NODE_OPTIONS: `--import ${join(directory, 'register.mjs')}` } });
+    await expect
+      .poll(() => logs.slice(-2))
+      .toMatchObject([{ msg: 'ready' }, { msg: 'configuration reloaded', by: 'SIGHUP' }]);
+  });
+
+  it('follows a save of the file, or of one that it names, with --watch', async () => {
+    const directory = tempDirectory();
+    const passwords = join(directory, 'passwords');
+    const auth = 'auth: { passwordFile: { path: passwords, role: r }, roles: { r: } }';
+    writeFileSync(passwords, '# no one');
+    const { output } = startCli(['start', '--watch', writeConfig(directory, auth)]);
+    await expect.poll(() => output.stdout, { timeout: 20_000 }).toContain('"ready"');
+    writeConfig(directory, `${auth}\nqueues: { added: }`);
+    await expect.poll(() => output.stdout).toContain('"by":"--watch","changes":["added queues.added"]');
+    writeFileSync(passwords, '# still no one');
+    await expect.poll(() => output.stdout).toContain(`["changed the file ${passwords}"]`);
   });
 
   it('keeps a binding that a client made too', async () => {
