@@ -22,6 +22,10 @@ export class Authentication {
     this.#fail = fail;
   }
 
+  get hasToken(): boolean {
+    return this.login?.principal.startsWith('token:') === true;
+  }
+
   attempt(credentials: Credentials, succeeded: () => void): void {
     this.#credentials = { ...credentials, password: undefined };
     this.isPending = true;
@@ -36,7 +40,7 @@ export class Authentication {
       .catch(this.#fail);
   }
 
-  /** `connection.update-secret`: the same user, with a new token or password. */
+  /** `connection.update-secret`: the same user, with a new token. */
   renew(password: Buffer, succeeded: () => void): void {
     this.attempt({ ...(this.#credentials as Credentials), password }, succeeded);
   }

@@ -1,9 +1,10 @@
-import { Refusal } from '../broker/refusal.js';
+import { describe, inVhost, Refusal } from '../broker/refusal.js';
 import type { ByteReader } from '../message/byte-reader.js';
+import type { Cancel } from '../monitor/clock.js';
 import { idOf, type Method, type MethodName } from './codec.js';
 import { Consumers } from './consumers.js';
 import { ContentAssembler } from './content-assembler.js';
-import { Deliveries } from './deliveries.js';
+import { Deliveries, timeoutOf } from './deliveries.js';
 import { ConnectionError, closeFields } from './errors.js';
 import { FrameType } from './frames.js';
 import { Publisher } from './publisher.js';
@@ -17,10 +18,15 @@ import {
   purgeQueue,
 } from './topology-methods.js';
 import { Transaction } from './transaction.js';
-import type { Outcome } from './unacknowledged.js';
+import type { ChannelConsumer, Outcome, Sent } from './unacknowledged.js';
+
+/** Each look for overdue deliveries goes through all of them, so two looks are at least this far apart. */
+const TIMEOUT_CHECK_MS = 100;
 
 /** One channel: passes each method to the part that knows it, and closes when one of them refuses. */
 export class Channel {
+  /** Stands in for a consumer's id where the client uses `basic.get`. */
+  readonly id: number;
   readonly writer: ChannelWriter;
   readonly #onClosed: () => void;
   readonly #deliveries: Deliveries;
@@ -31,11 +37,14 @@ export class Channel {
   #isClosing = false;
   /** The queue that an empty name stands for. */
   #lastQueue: string | undefined;
+  #timeoutCheckAt = Infinity;
+  #cancelTimeoutCheck: Cancel | undefined;
 
   constructor(session: Session, number: number, onClosed: () => void) {
+    this.id = ++session.server.lastConsumerId;
     this.writer = new ChannelWriter(session, number);
     this.#onClosed = onClosed;
-    this.#deliveries = new Deliveries(this.writer);
+    this.#deliveries = new Deliveries(this.writer, (time) => this.#checkTimeoutsAt(time));
     this.#consumers = new Consumers(this.#deliveries);
     this.#publisher = new Publisher(this.writer, this.#consumers);
     this.#assembler = new ContentAssembler(session, (method, message) => {
@@ -47,6 +56,15 @@ export class Channel {
 
   get hasUncommittedPublishes(): boolean {
     return this.#transaction?.hasPublishes ?? false;
+  }
+
+  get consumers(): readonly ChannelConsumer[] {
+    return this.#consumers.ofQueues;
+  }
+
+  /** The deliveries that are out with the client. */
+  get held(): Sent[] {
+    return (this.#transaction?.settling ?? []).concat(this.#deliveries.unacknowledged.all);
   }
 
   handleMethod(method: Method): void {
@@ -74,10 +92,15 @@ export class Channel {
     this.#assembler.compact();
   }
 
+  halt(): void {
+    this.#cancelTimeoutCheck?.();
+  }
+
   /** Gives back all that the channel holds. Its deliveries are back in place before another consumer takes over. */
   release(): void {
     if (this.#isClosing) return;
     this.#isClosing = true;
+    this.halt();
     this.finishRun();
     this.#assembler.reset();
     this.#transaction?.rollBack();
@@ -110,7 +133,7 @@ export class Channel {
         this.#consumers.cancel(method);
         break;
       case 'basic.qos':
-        this.#deliveries.setPrefetch(method);
+        this.#consumers.setPrefetch(method);
         break;
       case 'basic.recover':
       case 'basic.recover-async':
@@ -186,6 +209,32 @@ export class Channel {
     else this.#deliveries.settle(sent, outcome);
   }
 
+  #checkTimeoutsAt(time: number): void {
+    if (time >= this.#timeoutCheckAt) return;
+    this.#cancelTimeoutCheck?.();
+    this.#timeoutCheckAt = time;
+    this.#cancelTimeoutCheck = this.writer.session.monitor.clock.at(time, () => this.#checkTimeouts());
+  }
+
+  /** As in RabbitMQ 4.0, a delivery that is overdue closes the channel, which requeues all that it holds. */
+  #checkTimeouts(): void {
+    const { number, session, isWaiting } = this.writer;
+    const now = session.monitor.clock.now();
+    let next = Infinity;
+    this.#timeoutCheckAt = Infinity;
+    for (const sent of this.held) {
+      if (sent.delivery.queue.isDeleted) continue;
+      next = Math.min(next, sent.sentAt + timeoutOf(sent));
+      // While a method waits, the acknowledgement may be among the frames behind it.
+      if (next > now || isWaiting) continue;
+      const queue = describe('queue', sent.delivery.queue.name);
+      const problem = `delivery acknowledgement on channel ${number} timed out after ${timeoutOf(sent)} ms, for ${queue}`;
+      this.#refuse(new Refusal('PRECONDITION_FAILED', problem));
+      return;
+    }
+    this.#checkTimeoutsAt(Math.max(next, now + TIMEOUT_CHECK_MS));
+  }
+
   #queueName(given: string): string {
     const name = given || this.#lastQueue;
     if (name === undefined) throw new Refusal('NOT_FOUND', 'no previously declared queue');
@@ -212,13 +261,14 @@ export class Channel {
   }
 
   /** The confirms of earlier publishes go first, so that a publisher knows which one was refused. */
-  #refuse(error: unknown, cause: MethodName): void {
+  #refuse(error: unknown, cause?: MethodName): void {
     if (!(error instanceof Refusal)) throw error;
-    const { monitor, client } = this.writer.session;
+    const { monitor, client, negotiated } = this.writer.session;
+    error.message = inVhost(error.message, negotiated.vhost);
     // Clients ask whether something exists by being refused.
-    const level = error.codeName === 'NOT_FOUND' && cause.endsWith('.declare') ? 'debug' : 'warn';
+    const level = error.codeName === 'NOT_FOUND' && cause?.endsWith('.declare') ? 'debug' : 'warn';
     monitor.log(level, 'closing an AMQP channel', { client, code: error.code, reason: error.message });
     this.release();
-    this.writer.afterCommit(() => this.writer.send('channel.close', closeFields(error, idOf(cause))));
+    this.writer.afterCommit(() => this.writer.send('channel.close', closeFields(error, cause ? idOf(cause) : 0)));
   }
 }

@@ -17,7 +17,7 @@ export class Channels {
   /** Those that had a frame in this run of input. */
   readonly #active = new Set<Channel>();
   #latest: Channel | undefined;
-  #waitsForIntake = false;
+  #isPublishPaused = false;
   #isBlocked = false;
 
   constructor(readonly session: Session) {}
@@ -25,6 +25,10 @@ export class Channels {
   /** Some channel has yet to finish a method that it was sent. */
   get isWaiting(): boolean {
     return [...this.#open.values()].some(({ writer }) => writer.isWaiting);
+  }
+
+  get all(): Iterable<Channel> {
+    return this.#open.values();
   }
 
   /** Returns `false` if the frame must wait. */
@@ -69,7 +73,7 @@ export class Channels {
   /** As with RabbitMQ, only a connection that tries to publish is told that it is blocked. */
   reportPressure(): void {
     const { link, broker } = this.session;
-    const isBlocked = this.#waitsForIntake && broker.storage.pressure === 'full';
+    const isBlocked = this.#isPublishPaused && broker.storage.pressure === 'full';
     if (isBlocked === this.#isBlocked || !this.session.understands('connection.blocked')) return;
     this.#isBlocked = isBlocked;
     if (isBlocked) writeMethod(link.out, 0, 'connection.blocked', { reason: 'low on disk' });
@@ -79,6 +83,7 @@ export class Channels {
   /** Ends all activity, and leaves the queues as they are. */
   halt(): void {
     this.session.isClosing = true;
+    for (const channel of this.#open.values()) channel.halt();
     this.session.server.counts.channels -= this.#open.size;
     this.#open.clear();
   }
@@ -117,12 +122,11 @@ export class Channels {
   }
 
   #admit(): boolean {
-    const { server, link, broker, connection } = this.session;
-    this.#waitsForIntake = !server.intake.admit();
-    if (!this.#waitsForIntake) return true;
+    const { monitor, link, broker, connection } = this.session;
+    this.#isPublishPaused = !monitor.scheduler.admit('ingest', connection.read);
+    if (!this.#isPublishPaused) return true;
     // The last words of a client that has hung up get no later turn.
     if (link.isClosed) return broker.storage.pressure !== 'full';
-    server.intake.wait(connection.read);
     this.reportPressure();
     return false;
   }

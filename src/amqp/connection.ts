@@ -4,6 +4,7 @@ import type { Cancel } from '../monitor/clock.js';
 import type { Monitor } from '../monitor/monitor.js';
 import type { Link, LinkHandler } from '../net/link.js';
 import { Authentication } from './authentication.js';
+import type { Channel } from './channel.js';
 import { Channels } from './channels.js';
 import { idOf, type Method, readMethod, writeMethod } from './codec.js';
 import { ConnectionError, closeFields } from './errors.js';
@@ -13,6 +14,9 @@ import { type ServerState, Session } from './session.js';
 
 /** How long a peer has to answer our `connection.close`. */
 const CLOSE_OK_MS = 3000;
+
+/** A beat goes out twice per heartbeat interval, and a peer is dead after two intervals of silence. */
+const SILENT_BEATS_ALLOWED = 4;
 
 /**
  * The life of one connection: its frames, channel 0, and its end. Frames are handled strictly in order. One that
@@ -27,8 +31,9 @@ export class Connection implements LinkHandler {
   #state: 'greeting' | 'handshake' | 'open' | 'closing' = 'greeting';
   #handshake: Handshake | undefined;
   #channels: Channels | undefined;
-  #heartbeat: Heartbeat | undefined;
-  #cancelDeadline: Cancel;
+  /** The one timer of its state: for the login, the next heartbeat, or `close-ok`. */
+  #cancelTimer: Cancel;
+  #silentBeats = 0;
   #frameMax = MAX_FRAME_BYTES;
   #bytesBeforeLogin = 0;
 
@@ -42,7 +47,7 @@ export class Connection implements LinkHandler {
     this.#onClosed = onClosed;
     this.#authentication = new Authentication(server.auth, (error) => this.#fail(error));
     const { loginMs } = this.#monitor.limits;
-    this.#cancelDeadline = this.#after(loginMs, () => {
+    this.#cancelTimer = this.#monitor.clock.after(loginMs, () => {
       this.#monitor.limitReached('loginMs', this.#client, loginMs);
       link.destroy();
     });
@@ -53,7 +58,7 @@ export class Connection implements LinkHandler {
   }
 
   received(chunk: Buffer): void {
-    this.#heartbeat?.heard();
+    this.#silentBeats = 0;
     if (!this.#authentication.login) this.#bytesBeforeLogin += chunk.length;
     if (!this.#authentication.login && this.#bytesBeforeLogin > this.#monitor.limits.loginBytes) {
       this.#monitor.limitReached('loginBytes', this.#client, this.#bytesBeforeLogin);
@@ -79,10 +84,19 @@ export class Connection implements LinkHandler {
     if (this.#state === 'open') this.#channels?.reportPressure();
   }
 
+  get channels(): Iterable<Channel> {
+    return this.#channels?.all ?? [];
+  }
+
+  /** What its consumers hold goes back to the queues. */
+  forceClose(reason: string): void {
+    this.#fail(new ConnectionError('CONNECTION_FORCED', reason));
+  }
+
   /** Queues are left as they are, so that a durable auto-delete one outlives the restart with its messages. */
   shutDown(): void {
     this.#channels?.halt();
-    this.#fail(new ConnectionError('CONNECTION_FORCED', "broker forced connection closure with reason 'shutdown'"));
+    this.forceClose("broker forced connection closure with reason 'shutdown'");
   }
 
   readonly #read = (): void => {
@@ -112,7 +126,7 @@ export class Connection implements LinkHandler {
       return false;
     }
     this.#state = 'handshake';
-    this.#handshake = new Handshake(this.link, this.#monitor, (credentials, succeeded) => {
+    this.#handshake = new Handshake(this.link, this.#monitor, this.#server.vhost, (credentials, succeeded) => {
       this.#authentication.attempt(credentials, () => {
         succeeded();
         this.#read();
@@ -156,17 +170,27 @@ export class Connection implements LinkHandler {
       const negotiated = this.#handshake?.handle(method);
       if (negotiated) this.#open(negotiated);
     } else if (method.name === 'connection.update-secret') {
-      this.#authentication.renew(method.secret, () => {
-        writeMethod(this.link.out, 0, 'connection.update-secret-ok', {});
-        this.#read();
-      });
+      this.#updateSecret(method.secret);
     } else {
       throw new ConnectionError('CHANNEL_ERROR', `unexpected method '${method.name}' on channel 0`);
     }
   }
 
+  /** Only a token can be renewed. As in RabbitMQ, any other login stays as it is, whatever the secret. */
+  #updateSecret(secret: Buffer): void {
+    const answer = (): void => writeMethod(this.link.out, 0, 'connection.update-secret-ok', {});
+    if (!this.#authentication.hasToken) {
+      answer();
+      return;
+    }
+    this.#authentication.renew(secret, () => {
+      answer();
+      this.#read();
+    });
+  }
+
   #open(negotiated: Negotiated): void {
-    this.#cancelDeadline();
+    this.#cancelTimer();
     this.#state = 'open';
     this.#frameMax = negotiated.frameMax;
     const connection = {
@@ -175,13 +199,22 @@ export class Connection implements LinkHandler {
       fail: (error: unknown) => this.#fail(error),
     };
     this.#channels = new Channels(new Session(this.link, this.#server, negotiated, connection));
-    if (negotiated.heartbeat > 0)
-      this.#heartbeat = new Heartbeat(this.link, negotiated.heartbeat, () => this.#timeOut());
+    if (negotiated.heartbeat > 0) this.#beatAfter(negotiated.heartbeat * 500);
   }
 
-  #timeOut(): void {
-    this.#monitor.log('warn', 'an AMQP client missed its heartbeats', { client: this.#client });
-    this.link.destroy();
+  #beatAfter(delayMs: number): void {
+    const { link } = this;
+    this.#cancelTimer = this.#monitor.clock.after(delayMs, () => {
+      if (link.unsentBytes === 0) endFrame(link.out, beginFrame(link.out, FrameType.heartbeat, 0));
+      // While we do not read, the silence is not the peer's.
+      this.#silentBeats = link.isPaused ? 0 : this.#silentBeats + 1;
+      if (this.#silentBeats <= SILENT_BEATS_ALLOWED) {
+        this.#beatAfter(delayMs);
+        return;
+      }
+      this.#monitor.log('warn', 'an AMQP client missed its heartbeats', { client: this.#client });
+      link.destroy();
+    });
   }
 
   /** A client that sees `close-ok` knows that its acknowledgements are stored. */
@@ -202,7 +235,7 @@ export class Connection implements LinkHandler {
     const error = this.#explain(cause);
     const fields = closeFields(error, error.codeName === 'CONNECTION_FORCED' ? 0 : (this.#channels?.methodId ?? 0));
     this.#stop();
-    this.#cancelDeadline = this.#after(CLOSE_OK_MS, () => this.link.end());
+    this.#cancelTimer = this.#monitor.clock.after(CLOSE_OK_MS, () => this.link.end());
     // The confirms of earlier publishes go first.
     this.#server.broker.storage.whenDurable(() => {
       writeMethod(this.link.out, 0, 'connection.close', fields);
@@ -226,46 +259,15 @@ export class Connection implements LinkHandler {
 
   /** Gives back all that the connection holds. */
   #stop(): void {
-    this.#cancelDeadline();
+    this.#cancelTimer();
     if (this.#state === 'closing') return;
     this.#state = 'closing';
-    this.#heartbeat?.stop();
     this.#authentication.release();
-    this.#server.intake.cancel(this.#read);
+    this.#monitor.scheduler.cancel(this.#read);
     try {
       this.#channels?.release();
     } catch (error) {
       this.#explain(error);
     }
-  }
-
-  #after(delayMs: number, action: () => void): Cancel {
-    const { clock } = this.#monitor;
-    return clock.at(clock.now() + delayMs, action);
-  }
-}
-
-/** A beat goes out twice per interval, and a peer is dead after two intervals of silence. */
-const SILENT_BEATS_ALLOWED = 4;
-
-class Heartbeat {
-  #silentBeats = 0;
-  readonly #timer: NodeJS.Timeout;
-
-  constructor(link: Link, intervalSeconds: number, missed: () => void) {
-    this.#timer = setInterval(() => {
-      if (link.unsentBytes === 0) endFrame(link.out, beginFrame(link.out, FrameType.heartbeat, 0));
-      // While we do not read, the silence is not the peer's.
-      if (link.isPaused) this.heard();
-      else if (++this.#silentBeats > SILENT_BEATS_ALLOWED) missed();
-    }, intervalSeconds * 500).unref();
-  }
-
-  heard(): void {
-    this.#silentBeats = 0;
-  }
-
-  stop(): void {
-    clearInterval(this.#timer);
   }
 }

@@ -1,13 +1,15 @@
 import type { Consumer } from '../broker/consumers.js';
 import type { Delivery } from '../broker/delivery.js';
 import type { Queue } from '../broker/queue.js';
-import { describe, Refusal } from '../broker/refusal.js';
-import { integerOf } from '../message/field-value.js';
+import { QueueArguments } from '../broker/queue-options.js';
+import { Refusal } from '../broker/refusal.js';
 import type { Message } from '../message/message.js';
+import { costOf } from '../monitor/scheduler.js';
 import type { Method } from './codec.js';
-import { type ChannelConsumer, type Deliveries, encodeTag } from './deliveries.js';
+import { type Deliveries, encodeTag } from './deliveries.js';
 import { ConnectionError } from './errors.js';
 import { REPLY_QUEUE, type ReplyTarget, randomName } from './session.js';
+import type { ChannelConsumer } from './unacknowledged.js';
 
 /** A channel's consumers, by tag. */
 export class Consumers {
@@ -17,6 +19,16 @@ export class Consumers {
 
   constructor(deliveries: Deliveries) {
     this.#deliveries = deliveries;
+  }
+
+  get ofQueues(): QueueConsumer[] {
+    return [...this.#byTag.values()].filter((consumer) => consumer instanceof QueueConsumer);
+  }
+
+  setPrefetch(method: Method<'basic.qos'>): void {
+    this.#deliveries.setPrefetch(method);
+    if (method.global || !this.#deliveries.writer.session.negotiated.hasLivePrefetch) return;
+    for (const consumer of this.ofQueues) consumer.setPrefetch(method.prefetchCount);
   }
 
   /** @throws Refusal */
@@ -82,91 +94,87 @@ export class Consumers {
 
 /** A client's consumer of a queue. */
 class QueueConsumer implements Consumer, ChannelConsumer {
+  readonly id: number;
   readonly priority: number;
+  readonly timeoutMs: number | undefined;
   readonly exclusive: boolean;
   readonly noAck: boolean;
+  prefetch: number;
   readonly #deliveries: Deliveries;
-  readonly #queue: Queue;
-  readonly #tag: Buffer;
-  /** How many more deliveries its prefetch count allows. */
-  #credit: number;
-  #awaitsCommit = false;
+  readonly #encodedTag: Buffer;
+  #unacked = 0;
+  #isPaused = false;
 
   /** @throws Refusal */
   constructor(
     deliveries: Deliveries,
-    queue: Queue,
-    tag: string,
+    readonly queue: Queue,
+    readonly tag: string,
     method: Method<'basic.consume'>,
     readonly cancelled: () => void,
   ) {
-    this.priority = priorityOf(method, queue);
+    const given = new QueueArguments(queue.name, method.arguments);
+    if (method.arguments.has('x-stream-offset')) given.refuse('x-stream-offset', 'streams are not supported');
+    this.id = ++deliveries.writer.session.server.lastConsumerId;
+    this.priority = given.integer('x-priority', -Infinity, Infinity) ?? 0;
+    this.timeoutMs = given.integer('x-consumer-timeout', 1, Infinity);
     this.exclusive = method.exclusive;
     this.noAck = method.noAck;
+    this.prefetch = deliveries.consumerPrefetch;
     this.#deliveries = deliveries;
-    this.#queue = queue;
-    this.#tag = encodeTag(tag);
-    this.#credit = deliveries.consumerPrefetch || Infinity;
+    this.#encodedTag = encodeTag(tag);
     queue.subscribe(this);
   }
 
   ready(): boolean {
-    return this.#credit > 0 && !this.#awaitsCommit && this.#deliveries.hasRoomFor(this);
+    const hasCredit = this.prefetch === 0 || this.#unacked < this.prefetch;
+    return hasCredit && !this.#isPaused && this.#deliveries.hasRoomFor(this);
   }
 
   deliver(delivery: Delivery): void {
     const deliveries = this.#deliveries;
     const { message } = delivery;
     if (deliveries.divertsOversized(delivery, message)) {
-      this.#awaitCommit();
+      // It fills neither the prefetch nor the socket, so nothing else would bound this work.
+      this.#isPaused = !deliveries.writer.session.monitor.scheduler.admit('move', this.#proceed, costOf(message.size));
       return;
     }
-    deliveries.push(this.#tag, message, delivery.redelivered);
+    deliveries.push(this.#encodedTag, message, delivery.redelivered);
     if (this.noAck) {
       delivery.ack();
     } else {
-      this.#credit--;
+      this.#unacked++;
       deliveries.track(delivery, this);
     }
   }
 
   settled(): void {
-    if (this.#credit++ > 0) return;
-    this.#queue.rejoin(this);
-    this.#deliveries.schedule(this);
+    if (this.#unacked-- === this.prefetch) this.#rejoin();
+  }
+
+  setPrefetch(prefetch: number): void {
+    this.prefetch = prefetch;
+    this.#rejoin();
   }
 
   resume(): void {
-    this.#queue.resume(this);
+    this.queue.resume(this);
   }
 
   stop(): void {
     this.#deliveries.forget(this);
-    this.#queue.unsubscribe(this);
+    this.queue.unsubscribe(this);
   }
 
-  /** A diverted message fills neither the prefetch nor the socket, so this is what bounds a turn's work. */
-  #awaitCommit(): void {
-    const { broker, connection } = this.#deliveries.writer.session;
-    this.#awaitsCommit = true;
-    broker.storage.whenDurable(() => {
-      this.#awaitsCommit = false;
-      this.#deliveries.schedule(this);
-      connection.read();
-    });
+  #rejoin(): void {
+    this.queue.rejoin(this);
+    this.#deliveries.schedule(this);
   }
-}
 
-function priorityOf({ arguments: given }: Method<'basic.consume'>, queue: Queue): number {
-  const invalid = (argument: string, problem: string): never => {
-    throw new Refusal(
-      'PRECONDITION_FAILED',
-      `invalid arg '${argument}' for ${describe('queue', queue.name)}: ${problem}`,
-    );
+  readonly #proceed = (): void => {
+    this.#isPaused = false;
+    this.resume();
   };
-  if (given.has('x-stream-offset')) invalid('x-stream-offset', 'streams are not supported');
-  if (!given.has('x-priority')) return 0;
-  return integerOf(given.get('x-priority')) ?? invalid('x-priority', 'expected an integer');
 }
 
 /** Direct reply-to: a client consumes a pseudo-queue, and answers to its requests go straight to its channel. */

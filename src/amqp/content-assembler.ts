@@ -22,6 +22,8 @@ export class ContentAssembler {
   #missingBytes = 0;
   /** Only for a body of several frames. */
   #body = NO_BYTES;
+  /** A client that is still writing may never read our `channel.close`, so a refused body is read to its end first. */
+  #refusal: Refusal | undefined;
 
   constructor(session: Session, complete: (method: Publish, message: Message) => void) {
     this.#session = session;
@@ -32,50 +34,51 @@ export class ContentAssembler {
     return this.#method === undefined;
   }
 
+  get #hasHeader(): boolean {
+    return this.#missingBytes > 0;
+  }
+
   begin(method: Publish): void {
     if (method.immediate) throw new ConnectionError('NOT_IMPLEMENTED', 'immediate=true');
     this.#method = method;
   }
 
   header(payload: ByteReader): void {
-    if (!this.#method || this.#encoded !== NO_BYTES)
-      throw new ConnectionError('UNEXPECTED_FRAME', 'unexpected content header');
+    if (!this.#method || this.#hasHeader) throw new ConnectionError('UNEXPECTED_FRAME', 'unexpected content header');
     if (payload.u16() !== BASIC_CLASS) throw new ConnectionError('UNEXPECTED_FRAME', 'expected a header of class 60');
     payload.skip(2);
     const size = payload.u64();
+    this.#missingBytes = size;
     const { monitor, client } = this.#session;
     const { messageBytes, nesting } = monitor.limits;
     if (size > messageBytes) {
       monitor.limitReached('messageBytes', client, size);
-      throw new Refusal(
-        'PRECONDITION_FAILED',
-        `message size ${size} is larger than configured max size ${messageBytes}`,
-      );
+      const problem = `message size ${size} is larger than configured max size ${messageBytes}`;
+      this.#refuse(new Refusal('PRECONDITION_FAILED', problem));
+      return;
     }
     const start = payload.position;
     // The lowest flag announces a second word of flags, which the basic class has no use for.
     const hasMoreFlags = (payload.bytes[start + 1] as number) & 0b11;
     this.#properties = readProperties(payload, nesting);
     if (hasMoreFlags || payload.remaining > 0) throw new MalformedError('a content header has unknown properties');
-    this.#session.hold(payload.end - start);
+    if (!this.#hold(payload.end - start)) return;
     this.#encoded = payload.bytes.subarray(start, payload.end);
-    this.#missingBytes = size;
     if (size === 0) this.#finish(NO_BYTES);
   }
 
   body({ bytes, position, end }: ByteReader): void {
-    if (this.#encoded === NO_BYTES) throw new ConnectionError('UNEXPECTED_FRAME', 'unexpected content body');
+    if (!this.#hasHeader) throw new ConnectionError('UNEXPECTED_FRAME', 'unexpected content body');
     const part = bytes.subarray(position, end);
     if (part.length > this.#missingBytes) throw new MalformedError('a body is longer than its header says');
-    if (this.#body === NO_BYTES) {
+    if (this.#body === NO_BYTES && !this.#refusal) {
       if (part.length === this.#missingBytes) {
         this.#finish(part);
         return;
       }
-      this.#session.hold(this.#missingBytes);
-      this.#body = Buffer.allocUnsafeSlow(this.#missingBytes);
+      if (this.#hold(this.#missingBytes)) this.#body = Buffer.allocUnsafeSlow(this.#missingBytes);
     }
-    this.#body.set(part, this.#body.length - this.#missingBytes);
+    if (!this.#refusal) this.#body.set(part, this.#body.length - this.#missingBytes);
     this.#missingBytes -= part.length;
     if (this.#missingBytes === 0) this.#finish(this.#body);
   }
@@ -88,11 +91,25 @@ export class ContentAssembler {
 
   reset(): void {
     this.#session.free(this.#encoded.length + this.#body.length);
-    this.#method = this.#properties = undefined;
+    this.#method = this.#properties = this.#refusal = undefined;
+    this.#missingBytes = 0;
     this.#encoded = this.#body = NO_BYTES;
   }
 
+  #hold(bytes: number): boolean {
+    const refusal = this.#session.hold(bytes);
+    if (refusal) this.#refuse(refusal);
+    return !refusal;
+  }
+
+  #refuse(refusal: Refusal): void {
+    if (this.#missingBytes === 0) throw refusal;
+    this.#refusal = refusal;
+    this.#properties = undefined;
+  }
+
   #finish(body: Buffer): void {
+    if (this.#refusal) throw this.#refusal;
     const method = this.#method as Publish;
     const { exchange, routingKey } = method;
     const properties = this.#properties ?? readProperties(new ByteReader(this.#encoded));

@@ -3,23 +3,14 @@ import type { Queue } from '../broker/queue.js';
 import { Refusal } from '../broker/refusal.js';
 import { REJECTED_QUEUE } from '../broker/specs.js';
 import type { Message } from '../message/message.js';
+import { costOf } from '../monitor/scheduler.js';
 import { idOf, type Method } from './codec.js';
 import { ConnectionError } from './errors.js';
 import { beginFrame, endFrame, FrameType, fitsFrame } from './frames.js';
 import type { ChannelWriter } from './session.js';
-import { type Outcome, type Sent, Unacknowledged } from './unacknowledged.js';
+import { type ChannelConsumer, type Outcome, type Sent, Unacknowledged } from './unacknowledged.js';
 
 const DELIVER = idOf('basic.deliver');
-
-/** Dead letters are in memory until their commit, so a channel waits for one each time it has made this much of them. */
-const DEAD_LETTER_BYTES = 4 * 1024 * 1024;
-
-/** A consumer, as the channel's flow control sees it. */
-export interface ChannelConsumer {
-  readonly noAck: boolean;
-  resume(): void;
-  settled(): void;
-}
 
 /** The delivering half of a channel: delivery tags, what is unacknowledged, and the limits shared by its consumers. */
 export class Deliveries {
@@ -34,11 +25,14 @@ export class Deliveries {
   #prefetched = 0;
   /** Consumers to resume when there is room, in the order of their turns. */
   readonly #waiting = new Set<ChannelConsumer>();
-  #deadLetterBytes = 0;
-  /** Rejected, and waiting for the commit of earlier dead letters. */
+  /** Rejected, and waiting for their turn to become dead letters. */
   #toReject: Sent[] = [];
 
-  constructor(readonly writer: ChannelWriter) {}
+  constructor(
+    readonly writer: ChannelWriter,
+    /** Hears of each delivery that must be settled by some time. */
+    readonly onDeadline: (time: number) => void,
+  ) {}
 
   setPrefetch({ prefetchSize, prefetchCount, global }: Method<'basic.qos'>): void {
     if (prefetchSize !== 0) throw new ConnectionError('NOT_IMPLEMENTED', `prefetch_size!=0 (${prefetchSize})`);
@@ -108,7 +102,9 @@ export class Deliveries {
   track(delivery: Delivery, consumer?: ChannelConsumer): void {
     this.#unsettled++;
     if (consumer) this.#prefetched++;
-    this.unacknowledged.add({ tag: this.#lastTag, delivery, consumer });
+    const sent = { tag: this.#lastTag, delivery, consumer, sentAt: this.writer.session.monitor.clock.now() };
+    this.unacknowledged.add(sent);
+    if (timeoutOf(sent) !== Infinity) this.onDeadline(sent.sentAt + timeoutOf(sent));
   }
 
   /**
@@ -152,21 +148,23 @@ export class Deliveries {
     if (this.#waiting.size > 0) this.#wakeSoon();
   }
 
-  /** Like `settle`, but no faster than the dead letters are stored. The channel's later frames wait meanwhile. */
+  /** Like `settle`, but dead letters wait for their turn, and the channel's later frames wait with them. */
   reject(all: Sent[]): void {
-    const last = all.findIndex(({ delivery: { queue, entry } }) => {
-      if (queue.passesDeadOn) this.#deadLetterBytes += entry.bodySize;
-      return this.#deadLetterBytes > DEAD_LETTER_BYTES;
+    const { scheduler } = this.writer.session.monitor;
+    const paused = all.findIndex(({ delivery: { queue, entry } }) => {
+      return queue.passesDeadOn && !scheduler.admit('move', this.#rejectMore, costOf(entry.bodySize));
     });
-    if (last >= 0) {
-      this.#toReject = all.splice(last + 1);
-      this.writer.afterCommit(() => {
-        this.#deadLetterBytes = 0;
-        this.reject(this.#toReject.splice(0));
-      });
-    }
+    if (paused >= 0) this.#toReject = all.splice(paused);
+    this.writer.isWaiting = paused >= 0;
     this.settle(all, 'reject');
   }
+
+  readonly #rejectMore = (): void => {
+    const { session } = this.writer;
+    if (session.isClosing || this.#toReject.length === 0) return;
+    this.reject(this.#toReject.splice(0));
+    session.connection.read();
+  };
 
   recover(method: Method<'basic.recover' | 'basic.recover-async'>): void {
     if (!method.requeue) throw new ConnectionError('NOT_IMPLEMENTED', 'requeue=false');
@@ -217,6 +215,11 @@ export class Deliveries {
   #wakeSoon(): void {
     this.writer.session.waking.add(this);
   }
+}
+
+/** How long the client may take to settle a delivery. */
+export function timeoutOf({ consumer, delivery }: Sent): number {
+  return consumer?.timeoutMs ?? delivery.queue.options.consumerTimeoutMs;
 }
 
 export function encodeTag(consumerTag: string): Buffer {

@@ -9,6 +9,7 @@ import { MAX_FRAME_BYTES, MIN_FRAME_BYTES } from './frames.js';
 
 const HEARTBEAT_SECONDS = 60;
 const MAX_CHANNEL = 0xffff;
+const MAX_NAME_LENGTH = 255;
 
 const CAPABILITIES = [
   'publisher_confirms',
@@ -35,6 +36,14 @@ const SERVER_PROPERTIES = new Map<string, FieldValue>([
 export interface Negotiated {
   /** What the client says that it understands. */
   readonly capabilities: readonly Capability[];
+  /** The `connection_name` that the client gave itself. */
+  readonly connectionName: string | undefined;
+  /**
+   * A `basic.qos` changes the prefetch of running consumers too. Celery raises its prefetch for each task that has a
+   * countdown, and its library, py-amqp, expects that to work on every server but RabbitMQ 3.
+   */
+  readonly hasLivePrefetch: boolean;
+  readonly vhost: string;
   readonly channelMax: number;
   readonly frameMax: number;
   readonly heartbeat: number;
@@ -49,9 +58,10 @@ export class Handshake {
   readonly #monitor: Monitor;
   readonly #channelMax: number;
   #expected: MethodName = 'connection.start-ok';
-  #negotiated: Partial<Negotiated> = {};
+  #negotiated: Partial<Negotiated>;
 
-  constructor(link: Link, monitor: Monitor, logIn: LogIn) {
+  constructor(link: Link, monitor: Monitor, vhost: string, logIn: LogIn) {
+    this.#negotiated = { vhost };
     this.#link = link;
     this.#logIn = logIn;
     this.#monitor = monitor;
@@ -72,15 +82,23 @@ export class Handshake {
     }
     if (method.name === 'connection.start-ok') {
       const claimed = method.properties.get('capabilities');
+      const name = method.properties.get('connection_name');
       this.#negotiated = {
-        capabilities: CAPABILITIES.filter((name) => isTable(claimed) && claimed.get(name) === true),
+        ...this.#negotiated,
+        capabilities: CAPABILITIES.filter((capability) => isTable(claimed) && claimed.get(capability) === true),
+        connectionName: typeof name === 'string' ? name.slice(0, MAX_NAME_LENGTH) : undefined,
+        hasLivePrefetch: method.properties.get('product') === 'py-amqp',
       };
       this.#logIn(readCredentials(method.mechanism, method.response, this.#link.peer), () => this.#offer());
     }
     if (method.name === 'connection.tune-ok') this.#tune(method);
     if (method.name !== 'connection.open') return undefined;
-    if (method.virtualHost !== '/') {
-      throw new ConnectionError('NOT_ALLOWED', `vhost ${method.virtualHost} not found: Causeway has only the vhost /`);
+    const { vhost } = this.#negotiated;
+    if (method.virtualHost !== vhost) {
+      throw new ConnectionError(
+        'NOT_ALLOWED',
+        `vhost ${method.virtualHost} not found: the only one is ${vhost}, which the setting vhost names`,
+      );
     }
     writeMethod(this.#link.out, 0, 'connection.open-ok', {});
     return this.#negotiated as Negotiated;

@@ -5,7 +5,6 @@ import type { Queue } from '../broker/queue.js';
 import { describe, Refusal } from '../broker/refusal.js';
 import type { Message } from '../message/message.js';
 import type { Monitor } from '../monitor/monitor.js';
-import type { Intake } from '../net/intake.js';
 import type { Link } from '../net/link.js';
 import type { Authentication } from './authentication.js';
 import { type Fields, type MethodName, writeMethod } from './codec.js';
@@ -24,11 +23,14 @@ export interface ReplyTarget {
 export interface AmqpServices {
   readonly broker: Broker;
   readonly auth: Authenticator;
-  readonly intake: Intake;
 }
 
 /** What all the connections of one server share. */
 export interface ServerState extends AmqpServices {
+  /** The name of the one virtual host. A reload changes it for new connections. */
+  vhost: string;
+  /** The id of the newest consumer. */
+  lastConsumerId: number;
   readonly counts: { connections: number; channels: number; received: number };
   /** By the address that their requests carry in `reply_to`. */
   readonly replies: Map<string, ReplyTarget>;
@@ -38,7 +40,7 @@ export interface ServerState extends AmqpServices {
 export interface SessionConnection {
   readonly authentication: Authentication;
   /** Goes on with the frames that had to wait, and then wakes consumers. */
-  read(): void;
+  readonly read: () => void;
   fail(error: unknown): void;
 }
 
@@ -93,17 +95,18 @@ export class Session {
 
   /**
    * Accounts for publishes that are in memory but in no queue yet: unfinished bodies and open transactions.
-   * @throws Refusal
+   * Returns a refusal if they would be too many.
    */
-  hold(bytes: number): void {
+  hold(bytes: number): Refusal | undefined {
     const total = this.#pendingBytes + bytes;
     const { pendingBytes, messageBytes } = this.monitor.limits;
     const limit = Math.max(pendingBytes, messageBytes + MAX_FRAME_BYTES);
     if (total > limit) {
       this.monitor.limitReached('pendingBytes', this.client, total);
-      throw new Refusal('PRECONDITION_FAILED', `unfinished and uncommitted publishes are over ${limit} bytes`);
+      return new Refusal('PRECONDITION_FAILED', `unfinished and uncommitted publishes are over ${limit} bytes`);
     }
     this.#pendingBytes = total;
+    return undefined;
   }
 
   free(bytes: number): void {
@@ -127,7 +130,7 @@ export type Durability = 'none' | 'attempt' | 'success';
 
 /** One channel's way to its client. */
 export class ChannelWriter {
-  /** An answer waits for the store. The channel's further frames wait too, which keeps answers in order. */
+  /** A method waits for the store or for its turn. The channel's further frames wait too, which keeps answers in order. */
   isWaiting = false;
 
   constructor(

@@ -25,6 +25,11 @@ export class Transaction {
     return this.#publishes.length > 0;
   }
 
+  /** The deliveries that the commit will settle. */
+  get settling(): Sent[] {
+    return this.#settlements.flatMap(({ sent }) => sent);
+  }
+
   /** @throws Refusal */
   publish(publish: RoutedPublish): void {
     const { message, queues } = publish;
@@ -56,11 +61,13 @@ export class Transaction {
 
   rollBack(): void {
     this.#takePublishes();
-    this.#deliveries.unacknowledged.restore(this.#settlements.splice(0).flatMap(({ sent }) => sent));
+    this.#deliveries.unacknowledged.restore(this.settling);
+    this.#settlements = [];
   }
 
   #hold(bytes: number): void {
-    this.#deliveries.writer.session.hold(bytes);
+    const refusal = this.#deliveries.writer.session.hold(bytes);
+    if (refusal) throw refusal;
     this.#bytes += bytes;
   }
 

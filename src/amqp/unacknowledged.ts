@@ -1,14 +1,31 @@
 import type { Delivery } from '../broker/delivery.js';
+import type { Queue } from '../broker/queue.js';
 import { Refusal } from '../broker/refusal.js';
 
 export type Outcome = 'ack' | 'moved' | 'reject' | 'requeue';
+
+/** A consumer of a queue, as its channel sees it. */
+export interface ChannelConsumer {
+  /** Unique in this run of the gateway. */
+  readonly id: number;
+  readonly tag: string;
+  readonly queue: Queue;
+  readonly noAck: boolean;
+  /** 0 is no limit. */
+  readonly prefetch: number;
+  /** Its own `x-consumer-timeout`, which takes the place of its queue's. */
+  readonly timeoutMs: number | undefined;
+  resume(): void;
+  settled(): void;
+}
 
 /** A delivery that the client has yet to settle. */
 export interface Sent {
   readonly tag: number;
   readonly delivery: Delivery;
   /** Whose prefetch it counts against. A `basic.get` has no one. */
-  readonly consumer: { settled(): void } | undefined;
+  readonly consumer: ChannelConsumer | undefined;
+  readonly sentAt: number;
 }
 
 /** So few gaps are not worth closing. */
@@ -25,6 +42,11 @@ export class Unacknowledged {
   /** There are only gaps before this index. */
   #first = 0;
   #gaps = 0;
+
+  /** Oldest first. */
+  get all(): Sent[] {
+    return this.#sent.filter((sent) => sent !== undefined);
+  }
 
   add(sent: Sent): void {
     this.#tags.push(sent.tag);
@@ -51,7 +73,7 @@ export class Unacknowledged {
 
   /** Undoes `take`, and closes the gaps. */
   restore(taken: readonly Sent[]): void {
-    const open = this.#sent.filter((sent) => sent !== undefined).concat(taken);
+    const open = this.all.concat(taken);
     if (taken.length > 0) open.sort((a, b) => a.tag - b.tag);
     this.#sent = open;
     this.#tags = open.map(({ tag }) => tag);

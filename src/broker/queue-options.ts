@@ -1,4 +1,4 @@
-import { integerOf } from '../message/field-value.js';
+import { type FieldTable, integerOf } from '../message/field-value.js';
 import { MAX_TTL_MS } from '../message/properties.js';
 import { describe, Refusal } from './refusal.js';
 import type { QueueSpec } from './specs.js';
@@ -23,54 +23,81 @@ export interface QueueOptions {
   readonly maxBytes: number;
   /** How often a message may be requeued. */
   readonly deliveryLimit: number;
+  /** How long an AMQP consumer may hold a message. */
+  readonly consumerTimeoutMs: number;
   readonly overflow: (typeof OVERFLOWS)[number];
   readonly deadLetterExchange: string | undefined;
   readonly deadLetterRoutingKey: string | undefined;
   readonly singleActiveConsumer: boolean;
 }
 
+/** Reads the arguments of a queue, or of one of its consumers. Each method may throw a `Refusal`. */
+export class QueueArguments {
+  constructor(
+    readonly queue: string,
+    readonly given: FieldTable,
+  ) {}
+
+  refuse(argument: string, problem: string): never {
+    throw new Refusal(
+      'PRECONDITION_FAILED',
+      `invalid arg '${argument}' for ${describe('queue', this.queue)}: ${problem}`,
+    );
+  }
+
+  integer(argument: string, min: number, max: number): number | undefined {
+    if (!this.given.has(argument)) return undefined;
+    const value = integerOf(this.given.get(argument)) ?? Number.NaN;
+    if (value >= min && value <= max) return value;
+    const range = max < Infinity ? ` from ${min} to ${max}` : min > -Infinity ? ` of at least ${min}` : '';
+    return this.refuse(argument, `expected an integer${range}`);
+  }
+
+  shortString(argument: string): string | undefined {
+    const value = this.given.get(argument);
+    if (value === undefined || (typeof value === 'string' && Buffer.byteLength(value) <= 255)) return value;
+    return this.refuse(argument, 'expected a string of at most 255 bytes');
+  }
+
+  /** The first value is the default. */
+  oneOf<T>(argument: string, values: readonly T[]): T {
+    const value = (this.given.has(argument) ? this.given.get(argument) : values[0]) as T;
+    return values.includes(value) ? value : this.refuse(argument, `expected one of ${values.join(', ')}`);
+  }
+}
+
 /** @throws Refusal */
 export function queueOptions({ name, arguments: given }: QueueSpec): QueueOptions {
-  const invalid = (argument: string, expected: string): never => {
-    throw new Refusal('PRECONDITION_FAILED', `invalid arg '${argument}' for ${describe('queue', name)}: ${expected}`);
-  };
-  const integer = (argument: string, min: number, max: number): number | undefined => {
-    if (!given.has(argument)) return undefined;
-    const value = integerOf(given.get(argument)) ?? Number.NaN;
-    return value >= min && value <= max ? value : invalid(argument, `expected an integer from ${min} to ${max}`);
-  };
-  const shortString = (argument: string): string | undefined => {
-    const value = given.get(argument);
-    if (value === undefined || (typeof value === 'string' && Buffer.byteLength(value) <= 255)) return value;
-    return invalid(argument, 'expected a string of at most 255 bytes');
-  };
-  const oneOf = <T>(argument: string, values: readonly T[]): T => {
-    const value = (given.has(argument) ? given.get(argument) : values[0]) as T;
-    return values.includes(value) ? value : invalid(argument, `expected one of ${values.join(', ')}`);
-  };
-
-  const isQuorum = oneOf('x-queue-type', ['classic', 'quorum']) === 'quorum';
-  const deliveryLimit = integer('x-delivery-limit', -1, Infinity) ?? -1;
+  const read = new QueueArguments(name, given);
+  const isQuorum = read.oneOf('x-queue-type', ['classic', 'quorum']) === 'quorum';
+  const deliveryLimit = read.integer('x-delivery-limit', -1, Infinity) ?? -1;
   for (const argument of given.keys()) {
-    if (STREAM_ONLY.includes(argument)) invalid(argument, 'streams are not supported');
-    if (QUORUM_ONLY.includes(argument) && !isQuorum) invalid(argument, 'only a quorum queue takes it');
+    if (STREAM_ONLY.includes(argument)) read.refuse(argument, 'streams are not supported');
+    if (QUORUM_ONLY.includes(argument) && !isQuorum) read.refuse(argument, 'only a quorum queue takes it');
   }
   // These choose how RabbitMQ stores a queue, and change nothing here.
-  oneOf('x-queue-mode', ['default', 'lazy']);
-  integer('x-queue-version', 1, 2);
+  read.oneOf('x-queue-mode', ['default', 'lazy']);
+  read.integer('x-queue-version', 1, 2);
   if (given.has('x-dead-letter-routing-key') && !given.has('x-dead-letter-exchange')) {
-    invalid('x-dead-letter-routing-key', 'x-dead-letter-exchange is not set');
+    read.refuse('x-dead-letter-routing-key', 'x-dead-letter-exchange is not set');
   }
   return {
-    maxPriority: integer('x-max-priority', 0, 255) ?? 0,
-    messageTtlMs: integer('x-message-ttl', 0, MAX_TTL_MS) ?? Infinity,
-    expiresMs: integer('x-expires', 1, MAX_TTL_MS) ?? Infinity,
-    maxLength: integer('x-max-length', 0, Infinity) ?? Infinity,
-    maxBytes: integer('x-max-length-bytes', 0, Infinity) ?? Infinity,
+    maxPriority: read.integer('x-max-priority', 0, 255) ?? 0,
+    messageTtlMs: read.integer('x-message-ttl', 0, MAX_TTL_MS) ?? Infinity,
+    expiresMs: read.integer('x-expires', 1, MAX_TTL_MS) ?? Infinity,
+    maxLength: read.integer('x-max-length', 0, Infinity) ?? Infinity,
+    maxBytes: read.integer('x-max-length-bytes', 0, Infinity) ?? Infinity,
     deliveryLimit: deliveryLimit < 0 ? Infinity : deliveryLimit,
-    overflow: oneOf('x-overflow', OVERFLOWS),
-    deadLetterExchange: shortString('x-dead-letter-exchange'),
-    deadLetterRoutingKey: shortString('x-dead-letter-routing-key'),
-    singleActiveConsumer: oneOf('x-single-active-consumer', [false, true]),
+    consumerTimeoutMs: positive(given, 'x-consumer-timeout') ?? Infinity,
+    overflow: read.oneOf('x-overflow', OVERFLOWS),
+    deadLetterExchange: read.shortString('x-dead-letter-exchange'),
+    deadLetterRoutingKey: read.shortString('x-dead-letter-routing-key'),
+    singleActiveConsumer: read.oneOf('x-single-active-consumer', [false, true]),
   };
+}
+
+/** For arguments that RabbitMQ 4.0 takes with any value, so that a stored queue may hold any. */
+function positive(given: FieldTable, argument: string): number | undefined {
+  const value = integerOf(given.get(argument)) ?? 0;
+  return value > 0 ? value : undefined;
 }

@@ -23,3 +23,8 @@ export class Refusal extends Error {
 export function describe(kind: 'queue' | 'exchange', name: string): string {
   return `${kind} '${name}' in vhost '/'`;
 }
+
+/** A text with the name of the virtual host filled in where `describe` has left the default. */
+export function inVhost(text: string, vhost: string): string {
+  return text.replaceAll("' in vhost '/'", () => `' in vhost '${vhost}'`);
+}

@@ -20,6 +20,7 @@ export interface Config {
   readonly listeners: readonly ListenerOptions[];
   /** Absolute. */
   readonly dataDir: string;
+  readonly vhost: string;
   readonly declarations: Declarations;
   readonly rules: RuleSet;
   readonly downlink: readonly DownlinkRule[];

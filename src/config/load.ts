@@ -85,6 +85,7 @@ export function draft(
   const config = {
     listeners: buildListeners(settings, files, report),
     dataDir: resolve(directory, settings.dataDir ?? 'data'),
+    vhost: settings.vhost ?? '/',
     declarations: buildTopology(settings, report),
     rules: buildRules(settings, report),
     downlink: buildDownlink(settings, report),

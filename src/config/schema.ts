@@ -15,6 +15,7 @@ import {
   flag,
   flagOr,
   integer,
+  lengthProblem,
   list,
   named,
   oneOf,
@@ -82,6 +83,7 @@ const queue = block({
   ),
   deadLetterExchange: about(shortText, 'Gets messages that expire, overflow or are rejected.'),
   deadLetterRoutingKey: about(shortText, 'The routing key of dead letters. Default: their own.'),
+  consumerTimeout: about(duration('1ms', TEN_YEARS), 'Takes messages back from a consumer that holds one this long.'),
   singleActiveConsumer: about(flag, 'Only one consumer at a time gets messages.'),
   local: about(flag, 'It stays in the gateway when there is an upstream.'),
   arguments: about(named(anyValue), 'Further AMQP arguments.'),
@@ -216,6 +218,10 @@ function directoryProblem(path: string): string | undefined {
 export const SCHEMA = block({
   listeners: about(list(listener), 'Default: MQTT on 1883, AMQP on 5672 and HTTP on 9672, on 127.0.0.1.'),
   dataDir: about(checkedText(directoryProblem), 'Where messages are stored, relative to this file. Default: ./data.'),
+  vhost: about(
+    checkedText((name) => (name === '' ? 'this cannot be empty' : lengthProblem(name))),
+    'The name of the one AMQP virtual host. Default: /.',
+  ),
   exchanges: about(named(exchange), 'Exchanges by name, beside the built-in amq.*.'),
   queues: about(named(queue), 'Durable queues by name.'),
   rules: about(list(rule), 'Devices to backends. Default: every topic goes to amq.topic.'),

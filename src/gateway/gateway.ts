@@ -76,7 +76,7 @@ async function start(config: Config, { logger = SILENT, clock }: GatewayOptions)
     const upstream = new Upstream(broker, intake);
     stops.push(() => upstream.close());
     upstream.configure(layout.plan);
-    const amqp = new AmqpServer({ broker, auth, intake });
+    const amqp = new AmqpServer({ broker, auth }, config.vhost);
     stops.push(() => amqp.close());
     const mqtt = await MqttServer.start({ broker, auth, intake, uplink }, layout.mqtt);
     stops.push(() => mqtt.close());
@@ -138,6 +138,7 @@ function reload(parts: Parts, listeners: readonly Listener[], storeId: string, c
   parts.broker.topology.apply(layout.declarations);
   parts.uplink.rules = config.rules;
   parts.upstream.configure(layout.plan);
+  parts.amqp.setVhost(config.vhost);
   parts.mqtt.configure(layout.mqtt);
   for (const [index, { tls }] of ordered.entries()) if (tls) listeners[index]?.setTls(tls);
 }

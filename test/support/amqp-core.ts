@@ -2,7 +2,6 @@ import { Duplex } from 'node:stream';
 import { AmqpServer } from '../../src/amqp/amqp-server.js';
 import { PROTOCOL_HEADER } from '../../src/amqp/frames.js';
 import { Auth } from '../../src/auth/auth.js';
-import { Intake } from '../../src/net/intake.js';
 import { Link } from '../../src/net/link.js';
 import { frames, startOk, WireClient } from './amqp-wire.js';
 import { openCore } from './core.js';
@@ -40,8 +39,7 @@ function streamPair() {
 /** The AMQP server over a real store, without sockets: for tests that choose the chunks, or reach into the core. */
 export async function openAmqpCore(queues = {}) {
   const core = await openCore(queues);
-  const intake = new Intake(core.broker.monitor.scheduler);
-  const server = new AmqpServer({ broker: core.broker, auth: new Auth(undefined, core.broker.monitor), intake });
+  const server = new AmqpServer({ broker: core.broker, auth: new Auth(undefined, core.broker.monitor) });
   const connect = () => {
     const [near, far] = streamPair();
     server.accept(new Link(far, { address: '127.0.0.1', port: 1, certificateName: undefined }));
@@ -54,5 +52,5 @@ export async function openAmqpCore(queues = {}) {
     client.inbox = [];
     return client;
   };
-  return { ...core, server, intake, connect, open };
+  return { ...core, server, connect, open };
 }

@@ -25,6 +25,7 @@ const QUEUE_ARGUMENTS = {
   overflow: 'x-overflow',
   deadLetterExchange: 'x-dead-letter-exchange',
   deadLetterRoutingKey: 'x-dead-letter-routing-key',
+  consumerTimeout: 'x-consumer-timeout',
   singleActiveConsumer: 'x-single-active-consumer',
 } as const;
 const EXCHANGE_ARGUMENTS = { alternateExchange: 'alternate-exchange' } as const;

@@ -25,14 +25,17 @@ async function limited(name, value, options = {}) {
   };
 }
 
-test('a body over messageBytes is refused from its header, and the connection goes on', async () => {
+test('a body over messageBytes is read to its end and then refused, and the connection goes on', async () => {
   const { port, depth, expectReached } = await limited('messageBytes', 2000);
   const client = await WireClient.open(port);
   client.send(1, 'basic.publish', { routingKey: 'q', body: 'x'.repeat(2000) });
   client.socket.write(Buffer.concat([methodFrame(1, 'basic.publish'), headerFrame(1, 2001)]));
-  expect(await client.next(1)).toMatchObject({ name: 'channel.close', replyCode: 406 });
-  client.socket.write(frame(3, 1, Buffer.alloc(2001)));
+  client.socket.write(frame(3, 1, Buffer.alloc(2000)));
   expect((await client.call(2, 'channel.open')).name).toBe('channel.open-ok');
+  await client.call(2, 'channel.close');
+  expect(client.inbox).toEqual([]);
+  client.socket.write(frame(3, 1, Buffer.alloc(1)));
+  expect(await client.next(1)).toMatchObject({ name: 'channel.close', replyCode: 406 });
   expect(await depth()).toBe(1);
   await expectReached();
 });

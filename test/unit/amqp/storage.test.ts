@@ -136,7 +136,8 @@ test.for([
   client.socket.write(Buffer.concat(nacks.map((fields) => frames(1, 'basic.nack', fields))));
   expect((await client.call(1, 'queue.declare', { queue: 'dead', passive: true })).messageCount).toBe(24);
   await client.call(1, 'channel.close');
-  expect(Math.max(...depths.slice(1).map((depth, n) => depth - depths[n]))).toBeLessThanOrEqual(5);
+  // What the store takes before it says that it is busy, and one turn's budget.
+  expect(Math.max(...depths.slice(1).map((depth, n) => depth - depths[n]))).toBeLessThanOrEqual(12);
   expect([...queue('dead').backlog.browse()].map(({ body }) => body[0])).toEqual([...Array(24).keys()]);
 });
 
