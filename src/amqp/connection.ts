@@ -112,8 +112,8 @@ export class Connection implements LinkHandler {
       isStalled = false;
       this.#fail(error);
     }
-    if (isStalled) this.link.pause('amqp');
-    else this.link.resume('amqp');
+    if (isStalled) this.link.pause();
+    else this.link.resume();
   };
 
   #greet(): boolean {

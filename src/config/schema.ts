@@ -5,6 +5,7 @@ import { amqpPatternProblem, hashProblem, roleFilterProblem } from '../auth/vali
 import { EXCHANGE_TYPES } from '../broker/specs.js';
 import { MAX_TABLE_DEPTH } from '../message/field-table.js';
 import { DEFAULT_LIMITS, type LimitName } from '../monitor/limits.js';
+import { networkProblem } from '../net/proxy-protocol.js';
 import { fillEnv } from '../rules/environment.js';
 import { isTopic } from '../topic/filter.js';
 import {
@@ -43,6 +44,10 @@ const listenerBlock = block({
   cert: about(filledText, 'A PEM file with the certificate chain.'),
   key: about(filledText, 'A PEM file with the private key.'),
   ca: about(filledText, 'A PEM file with the authority that signs client certificates.'),
+  proxyProtocol: about(
+    list(checkedText(networkProblem)),
+    'Addresses or networks of load balancers. Their connections must start with a PROXY header, v1 or v2.',
+  ),
 });
 const listener = z.preprocess(
   (value) => (/string|number/.test(typeof value) ? { url: String(value) } : value),
@@ -184,7 +189,7 @@ const BOUNDED_LIMITS: Partial<Record<LimitName, z.ZodType<number>>> = {
 
 function limit(name: LimitName) {
   const byUnit = name.endsWith('Bytes') ? size('1B') : name.endsWith('Ms') ? duration('1ms', '24d') : integer(1);
-  const standard = DEFAULT_LIMITS[name];
+  const standard = name === 'memoryBytes' ? "a quarter of the process's memory" : DEFAULT_LIMITS[name];
   return about(BOUNDED_LIMITS[name] ?? byUnit, `Default: ${standard === Infinity ? 'none' : standard}.`);
 }
 

@@ -140,7 +140,7 @@ function reload(parts: Parts, listeners: readonly Listener[], storeId: string, c
   parts.upstream.configure(layout.plan);
   parts.amqp.setVhost(config.vhost);
   parts.mqtt.configure(layout.mqtt);
-  for (const [index, { tls }] of ordered.entries()) if (tls) listeners[index]?.setTls(tls);
+  for (const [index, options] of ordered.entries()) listeners[index]?.configure(options);
 }
 
 /**

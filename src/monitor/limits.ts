@@ -31,6 +31,8 @@ export const DEFAULT_LIMITS = {
   nesting: 100,
   /** Output waiting for one peer that does not read. */
   outputBytes: 32 * MiB,
+  /** What waits for all peers and from them, together. By default it follows from the heap: see `MemoryBudget`. */
+  memoryBytes: Infinity,
   /** Publishes per second from one device. A faster device is slowed. */
   publishRate: Infinity,
   /** Publishers stop when less disk space than this remains, or a tenth of the file system if that is less. */

@@ -1,5 +1,6 @@
 import { Clock } from './clock.js';
 import { DEFAULT_LIMITS, type LimitName, type Limits } from './limits.js';
+import { MemoryBudget } from './memory.js';
 import { Scheduler } from './scheduler.js';
 import { systemTime, type TimeSource } from './time-source.js';
 
@@ -24,6 +25,7 @@ export class Monitor {
   readonly drops = new Map<string, number>();
   readonly scheduler: Scheduler;
   readonly clock: Clock;
+  readonly memory: MemoryBudget;
   readonly #logger: Logger;
   readonly #windows = new Map<string, { endsAt: number; lines: number }>();
 
@@ -35,6 +37,7 @@ export class Monitor {
   ) {
     this.scheduler = new Scheduler(time.soon?.bind(time) ?? systemTime.soon);
     this.clock = new Clock(time, this.scheduler);
+    this.memory = new MemoryBudget(this);
     this.#logger = logger;
   }
 
@@ -62,9 +65,9 @@ export class Monitor {
   }
 
   /** Counts and logs that `client` reached a limit with `value`. */
-  limitReached(name: LimitName, client: string, value: number, limit = this.limits[name]): void {
+  limitReached(name: LimitName, client: string, value: number, limit = this.limits[name], advice?: string): void {
     this.limitHits.set(name, (this.limitHits.get(name) ?? 0) + 1);
-    this.log('warn', `limit ${name} reached`, { client, value, limit });
+    this.log('warn', `limit ${name} reached`, { client, value, limit, ...(advice && { advice }) });
   }
 
   /** `reason` becomes a metric label, so it must be a constant. */

@@ -1,11 +1,12 @@
 import type { Socket } from 'node:net';
+import { MalformedError } from '../message/byte-reader.js';
 import type { Cancel } from '../monitor/clock.js';
 import type { Monitor } from '../monitor/monitor.js';
-import { addressOf } from './peer.js';
+import { addressOf, keyOf, setProxied } from './peer.js';
+import { readProxyHeader } from './proxy-protocol.js';
 
 /** The connections of one listener that have not reached their protocol yet, each under the time limit for a login. */
 export class Handshakes {
-  /** By address and port, which a TLS socket shares with the TCP socket under it. */
   readonly #unfinished = new Map<string, { readonly socket: Socket; readonly cancel: Cancel }>();
 
   constructor(readonly monitor: Monitor) {}
@@ -13,9 +14,8 @@ export class Handshakes {
   begin(socket: Socket): void {
     const { clock, limits } = this.monitor;
     const key = keyOf(socket);
-    const startedAt = clock.now();
-    const cancel = clock.at(startedAt + limits.loginMs, () => {
-      this.monitor.limitReached('loginMs', addressOf(socket), clock.now() - startedAt);
+    const cancel = clock.after(limits.loginMs, () => {
+      this.monitor.limitReached('loginMs', addressOf(socket), limits.loginMs);
       socket.destroy();
     });
     this.#unfinished.set(key, { socket, cancel });
@@ -25,7 +25,33 @@ export class Handshakes {
     });
   }
 
+  /** Takes a PROXY header off the socket. `proceed` gets it paused, at the client's first byte. */
+  readProxyHeader(socket: Socket, proceed: () => void): void {
+    let bytes: Buffer = Buffer.alloc(0);
+    const received = (chunk: Buffer): void => {
+      bytes = Buffer.concat([bytes, chunk]);
+      try {
+        const header = readProxyHeader(bytes);
+        if (!header) return;
+        socket.off('data', received).pause().unshift(bytes.subarray(header.size));
+        if (header.client) setProxied(socket, header.client);
+      } catch (error) {
+        if (!(error instanceof MalformedError)) throw error;
+        this.monitor.log('warn', 'a proxy broke the PROXY protocol', {
+          address: addressOf(socket),
+          cause: error.message,
+        });
+        socket.destroy();
+        return;
+      }
+      proceed();
+    };
+    // A health check connects and resets.
+    socket.on('data', received).on('error', ignore);
+  }
+
   finish(socket: Socket): void {
+    if (this.#unfinished.size === 0) return;
     const key = keyOf(socket);
     this.#unfinished.get(key)?.cancel();
     this.#unfinished.delete(key);
@@ -36,6 +62,4 @@ export class Handshakes {
   }
 }
 
-function keyOf({ remoteAddress, remotePort, localAddress }: Socket): string {
-  return `${remoteAddress} ${remotePort} ${localAddress}`;
-}
+function ignore(): void {}

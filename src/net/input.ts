@@ -18,6 +18,11 @@ export class Input {
     return this.bytes.length - this.position + this.#chunkBytes;
   }
 
+  /** The memory that it keeps alive. */
+  get heldBytes(): number {
+    return this.bytes.length + this.#chunkBytes;
+  }
+
   push(chunk: Buffer): void {
     if (this.length === 0) {
       this.#readFrom(chunk);

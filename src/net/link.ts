@@ -1,6 +1,11 @@
 import type { Duplex } from 'node:stream';
 import type { ByteWriter } from '../message/byte-writer.js';
+import type { MemoryHolder } from '../monitor/memory.js';
+import type { Monitor } from '../monitor/monitor.js';
 import { Output } from './output.js';
+import type { Peer } from './peer.js';
+
+export type { Peer };
 
 /** Past this much unsent output, whatever produces it should wait. It also bounds one turn's work for one peer. */
 const HIGH_WATER_BYTES = 1024 * 1024;
@@ -8,23 +13,15 @@ const HIGH_WATER_BYTES = 1024 * 1024;
 /** How long a closing connection may take to send what is left. */
 const LINGER_MS = 2000;
 
-let unflushed: Link[] = [];
+/** Each gateway's links that have output to send at the end of this turn. */
+const unflushed = new WeakMap<Monitor, Link[]>();
 
-function flushAll(): void {
-  const links = unflushed;
-  unflushed = [];
-  for (const link of links) link.flush();
-}
-
-/** Who is at the other end. */
-export interface Peer {
-  readonly address: string;
-  readonly port: number;
-  /** The common name of a client certificate that the listener's CA signed. */
-  readonly certificateName: string | undefined;
-}
+const LINK = Symbol('link');
+type LinkedStream = Duplex & { [LINK]: Link };
 
 export interface LinkHandler {
+  /** For the log. */
+  readonly name?: string;
   /** The chunk is the handler's to keep. */
   received(chunk: Buffer): void;
   /** Output has room again, after `isCongested` said that it had none. */
@@ -33,22 +30,33 @@ export interface LinkHandler {
   closed(): void;
 }
 
-/** One connection of any transport: written to once per turn, and read only while nothing has paused it. */
-export class Link {
+/** One connection of any transport. It is written to once per turn, and what it buffers draws on the memory budget. */
+export class Link implements MemoryHolder {
   isClosed = false;
-  readonly #stream: Duplex;
+  isPaused = false;
+  /** It was closed because memory ran short, and it was the slowest. */
+  isEvicted = false;
+  readonly #monitor: Monitor;
   #handler: LinkHandler | undefined;
   #output: Output | undefined;
-  #pauses: Set<string> | undefined;
   #owesDrain = false;
+  /** What the stream was given while it was backed up, oldest first. */
+  #backlog: Uint8Array[] | undefined;
+  #backlogBytes = 0;
+  #inputBytes = 0;
 
   constructor(
-    stream: Duplex,
+    readonly stream: Duplex,
     readonly peer: Peer,
+    monitor: Monitor,
   ) {
-    this.#stream = stream;
+    this.#monitor = monitor;
     // A reset is only one more way to close, and `close` follows it.
     stream.on('error', ignore);
+  }
+
+  get name(): string {
+    return this.#handler?.name ?? this.peer.address;
   }
 
   /** Append to it at once; do not keep it. What is appended is sent at the end of this turn, in one write. */
@@ -58,7 +66,7 @@ export class Link {
 
   /** Output that the operating system has not taken yet. */
   get unsentBytes(): number {
-    return (this.#output?.length ?? 0) + this.#stream.writableLength;
+    return (this.#output?.length ?? 0) + this.stream.writableLength;
   }
 
   /** After answering yes, the link calls `drained` once there is room. */
@@ -68,10 +76,6 @@ export class Link {
     return true;
   }
 
-  get isPaused(): boolean {
-    return this.#pauses !== undefined;
-  }
-
   /** Like `out.append`, but a large buffer is sent as it is, so it must never change. */
   write(bytes: Uint8Array): void {
     this.#turnOutput().add(bytes);
@@ -79,26 +83,25 @@ export class Link {
 
   start(handler: LinkHandler): void {
     this.#handler = handler;
-    this.#stream.on('data', (chunk: Buffer) => {
-      if (!this.isClosed) handler.received(chunk);
-    });
-    this.#stream.on('drain', () => this.#drain());
-    this.#stream.on('close', () => {
-      this.isClosed = true;
-      handler.closed();
-    });
+    const stream = this.stream as LinkedStream;
+    stream[LINK] = this;
+    stream.on('data', Link.#onData).on('drain', Link.#onDrain).on('close', Link.#onClose);
   }
 
-  /** Stops reading until every reason given has been passed to `resume`. */
-  pause(reason: string): void {
-    if (!this.#pauses) this.#stream.pause();
-    this.#pauses = (this.#pauses ?? new Set()).add(reason);
+  pause(): void {
+    if (!this.isPaused) this.stream.pause();
+    this.isPaused = true;
   }
 
-  resume(reason: string): void {
-    if (!this.#pauses?.delete(reason) || this.#pauses.size > 0) return;
-    this.#pauses = undefined;
-    this.#stream.resume();
+  resume(): void {
+    if (this.isPaused) this.stream.resume();
+    this.isPaused = false;
+  }
+
+  /** States how much input the handler now keeps, such as a packet that is not complete. */
+  holdInput(bytes: number): void {
+    if (bytes === this.#inputBytes) return;
+    this.#inputBytes = this.#monitor.memory.resize(this, this.#inputBytes, this.isClosed ? 0 : bytes);
   }
 
   /** Sends now what would be sent at the end of the turn. */
@@ -106,8 +109,9 @@ export class Link {
     const output = this.#output;
     if (!output) return;
     this.#output = undefined;
-    if (this.#stream.writable) output.sendTo(this.#stream);
-    if (this.#owesDrain) setImmediate(() => this.#drain());
+    const queued = this.stream.writable ? output.sendTo(this.stream) : undefined;
+    if (queued && this.stream.writableNeedDrain) this.#charge(queued);
+    if (this.#owesDrain) this.#monitor.scheduler.soon(() => this.#drain());
   }
 
   /** Sends what is left, then closes. Nothing more is received. */
@@ -116,20 +120,52 @@ export class Link {
     this.isClosed = true;
     this.flush();
     // Unread input would turn the close into a reset, which can make the peer lose our last words.
-    this.#stream.end().resume();
-    const timer = setTimeout(() => this.#stream.destroy(), LINGER_MS).unref();
-    this.#stream.once('close', () => clearTimeout(timer));
+    this.stream.end().resume();
+    this.stream.once(
+      'close',
+      this.#monitor.clock.after(LINGER_MS, () => this.destroy()),
+    );
   }
 
   destroy(): void {
     this.isClosed = true;
-    this.#stream.destroy();
+    this.stream.destroy();
+    this.#settle(0);
+    this.holdInput(0);
   }
 
+  evict(): void {
+    this.isEvicted = true;
+    this.destroy();
+  }
+
+  // All links share these listeners, since closures would add to the memory of each idle connection.
+
+  static readonly #onData = function (this: LinkedStream, chunk: Buffer): void {
+    const link = this[LINK];
+    if (!link.isClosed) link.#handler?.received(chunk);
+  };
+
+  static readonly #onDrain = function (this: LinkedStream): void {
+    this[LINK].#settle(this.writableLength);
+    this[LINK].#drain();
+  };
+
+  static readonly #onClose = function (this: LinkedStream): void {
+    this[LINK].destroy();
+    this[LINK].#handler?.closed();
+  };
+
   #turnOutput(): Output {
-    if (!this.#output) {
-      this.#output = Output.borrow();
-      if (unflushed.push(this) === 1) setImmediate(flushAll);
+    if (this.#output) return this.#output;
+    this.#output = Output.borrow();
+    const monitor = this.#monitor;
+    const links = unflushed.get(monitor) ?? [];
+    if (links.push(this) === 1) {
+      unflushed.set(monitor, links);
+      monitor.scheduler.soon(() => {
+        for (const link of links.splice(0)) link.flush();
+      });
     }
     return this.#output;
   }
@@ -138,6 +174,36 @@ export class Link {
     if (!this.#owesDrain || this.isClosed || this.unsentBytes >= HIGH_WATER_BYTES) return;
     this.#owesDrain = false;
     this.#handler?.drained();
+  }
+
+  #charge(pieces: readonly Uint8Array[]): void {
+    this.#backlog ??= [];
+    for (const piece of pieces) {
+      this.#backlog.push(piece);
+      this.#backlogBytes += piece.length;
+      this.#monitor.memory.take(this, this.#copyBytes(piece), piece);
+    }
+    this.#settle(this.stream.writableLength);
+  }
+
+  /** Frees the pieces that are sent, given how much is not. */
+  #settle(unsentBytes: number): void {
+    const backlog = this.#backlog;
+    if (!backlog) return;
+    let sent = 0;
+    for (const piece of backlog) {
+      if (this.#backlogBytes - piece.length < unsentBytes) break;
+      this.#backlogBytes -= piece.length;
+      this.#monitor.memory.free(this, this.#copyBytes(piece), piece);
+      sent++;
+    }
+    if (sent === backlog.length) this.#backlog = undefined;
+    else if (sent > 0) backlog.splice(0, sent);
+  }
+
+  /** Many links may share one payload, but TLS makes a copy for each. */
+  #copyBytes(piece: Uint8Array): number {
+    return 'encrypted' in this.stream ? piece.length : 0;
   }
 }
 

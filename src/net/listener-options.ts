@@ -27,6 +27,8 @@ export interface ListenerOptions {
   readonly port: number;
   /** Set for exactly `mqtts`, `wss`, `amqps` and `https`. */
   readonly tls?: TlsOptions;
+  /** The addresses and networks of the load balancers whose connections start with a PROXY header. */
+  readonly proxyProtocol?: readonly string[];
 }
 
 export function isLoopback(host: string): boolean {

@@ -1,12 +1,14 @@
 import { once } from 'node:events';
-import type { Server as HttpServer, RequestListener } from 'node:http';
+import type { Server as HttpServer, IncomingMessage, RequestListener } from 'node:http';
 import { type AddressInfo, createServer, isIPv6, type Server, type Socket } from 'node:net';
 import type { Server as TlsServer } from 'node:tls';
 import type { Monitor } from '../monitor/monitor.js';
+import { ConnectionLimit } from './connection-limit.js';
 import { Handshakes } from './handshakes.js';
 import { Link } from './link.js';
 import { type ListenerOptions, SCHEMES, type Scheme, type TlsOptions } from './listener-options.js';
 import { addressOf, peerOf } from './peer.js';
+import { matcherOf } from './proxy-protocol.js';
 import { TlsTransport, tlsServerOptions } from './tls-transport.js';
 import { serveHttp, serveWebSocket } from './web-transport.js';
 
@@ -27,7 +29,8 @@ const CAUSES: Readonly<Record<string, string>> = {
 
 /** What the listeners hand their connections to. */
 export interface Services {
-  readonly mqtt: (link: Link) => void;
+  /** `upgrade` is the request that opened a WebSocket. */
+  readonly mqtt: (link: Link, upgrade?: IncomingMessage) => void;
   readonly amqp: (link: Link) => void;
   readonly http: RequestListener;
   /** Whether `auth` is configured. Without it, web pages of other sites must be kept out. */
@@ -38,14 +41,11 @@ export interface Listener {
   readonly scheme: Scheme;
   /** With the port that it really has. */
   readonly url: string;
-  /** New connections use these certificates. */
-  setTls(tls: TlsOptions): void;
+  /** New connections meet these certificates and proxies. */
+  configure(options: Pick<ListenerOptions, 'tls' | 'proxyProtocol'>): void;
   /** Stops accepting, and ends HTTP and handshakes. Open MQTT and AMQP connections are left to their protocols. */
   close(): void;
 }
-
-/** Counts a new connection in, or destroys it and returns false. */
-type Admit = (socket: Socket) => boolean;
 
 /** Opens all the listeners or, if one cannot be opened, none. */
 export async function listen(
@@ -53,13 +53,13 @@ export async function listen(
   services: Services,
   monitor: Monitor,
 ): Promise<Listener[]> {
-  const admit = limitConnections(monitor);
+  const limit = new ConnectionLimit(monitor);
   const listeners: Listener[] = [];
   for (const options of all) {
     try {
       // `[::]` takes IPv4 as well, unless another listener is there for that.
       const ipv6Only = all.some(({ host, port }) => port !== 0 && port === options.port && !isIPv6(host));
-      listeners.push(await open(options, ipv6Only && isIPv6(options.host), { services, monitor, admit }));
+      listeners.push(await open(options, ipv6Only && isIPv6(options.host), { services, monitor, limit }));
     } catch (error) {
       for (const listener of listeners) listener.close();
       const { code = '', message } = error as NodeJS.ErrnoException;
@@ -72,7 +72,7 @@ export async function listen(
 async function open(
   options: ListenerOptions,
   ipv6Only: boolean,
-  { services, monitor, admit }: { services: Services; monitor: Monitor; admit: Admit },
+  { services, monitor, limit }: { services: Services; monitor: Monitor; limit: ConnectionLimit },
 ): Promise<Listener> {
   const { scheme, host, port, tls } = options;
   const { protocol } = SCHEMES[scheme];
@@ -81,16 +81,31 @@ async function open(
   const secure = tls && new TlsTransport(server as TlsServer, tls, monitor);
   const handshakes = new Handshakes(monitor);
   const context = { monitor, handshakes, hasAuth: () => services.hasAuth() };
+  let isProxy = options.proxyProtocol && matcherOf(options.proxyProtocol);
 
-  if (isWeb || tls) server.on('connection', (socket) => admit(socket) && handshakes.begin(socket));
   if (protocol === 'http') serveHttp(server as HttpServer, services.http, context);
   else if (isWeb) await serveWebSocket(server as HttpServer, services[protocol], context);
   else {
     server.on(tls ? 'secureConnection' : 'connection', (socket: Socket) => {
-      if (tls) handshakes.finish(socket);
-      if (tls || admit(socket)) services[protocol](new Link(socket, peerOf(socket)));
+      handshakes.finish(socket);
+      services[protocol](new Link(socket, peerOf(socket), monitor));
     });
   }
+
+  // The server gets a connection only once it is admitted, and past its PROXY header.
+  const serve = server.listeners('connection')[0] as (this: Server, socket: Socket) => void;
+  server.off('connection', serve).on('connection', (socket) => {
+    if (!limit.admit(socket, protocol === 'http')) return;
+    const isProxied = isProxy?.(addressOf(socket));
+    if (isWeb || tls || isProxied) handshakes.begin(socket);
+    if (!isProxied) serve.call(server, socket);
+    else {
+      handshakes.readProxyHeader(socket, () => {
+        serve.call(server, socket);
+        if (!tls) socket.resume();
+      });
+    }
+  });
 
   await once(server.listen({ host, port, ipv6Only, backlog: BACKLOG }), 'listening');
   const url = urlOf({ ...options, port: (server.address() as AddressInfo).port });
@@ -99,7 +114,10 @@ async function open(
   return {
     scheme,
     url,
-    setTls: (next) => secure?.replace(next),
+    configure(next) {
+      if (next.tls) secure?.replace(next.tls);
+      isProxy = next.proxyProtocol && matcherOf(next.proxyProtocol);
+    },
     close() {
       server.close();
       handshakes.abort();
@@ -112,23 +130,6 @@ async function createServerFor(isWeb: boolean, tls: TlsOptions | undefined): Pro
   if (!tls) return isWeb ? (await import('node:http')).createServer(SOCKET_OPTIONS) : createServer(SOCKET_OPTIONS);
   const options = { ...SOCKET_OPTIONS, ...tlsServerOptions(tls) };
   return isWeb ? (await import('node:https')).createServer(options) : (await import('node:tls')).createServer(options);
-}
-
-function limitConnections(monitor: Monitor): Admit {
-  let count = 0;
-  const release = (): void => {
-    count--;
-  };
-  return (socket) => {
-    if (count >= monitor.limits.connections) {
-      monitor.limitReached('connections', addressOf(socket), count + 1);
-      socket.destroy();
-      return false;
-    }
-    count++;
-    socket.on('close', release);
-    return true;
-  };
 }
 
 function urlOf({ scheme, host, port }: ListenerOptions): string {

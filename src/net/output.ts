@@ -14,7 +14,7 @@ export class Output {
 
   readonly writer = new ByteWriter(FIRST_BUFFER_BYTES);
   /** Buffers that are sent without a copy, each with its place among the writer's bytes. */
-  #inserts: [position: number, bytes: Uint8Array][] = [];
+  readonly #inserts: [position: number, bytes: Uint8Array][] = [];
   #insertedBytes = 0;
 
   static borrow(): Output {
@@ -36,26 +36,39 @@ export class Output {
     this.#insertedBytes += bytes.length;
   }
 
-  /** Sends it all in one write. It must not be used afterwards. */
-  sendTo(stream: Writable): void {
-    const { bytes, end } = this.writer;
+  /** Sends it all in one write, and must not be used afterwards. Returns what the stream has had to queue. */
+  sendTo(stream: Writable): Uint8Array[] | undefined {
+    // A few bytes in a long queue must not keep the whole buffer alive.
+    const isCopied = stream.writableLength > 0;
+    const written = this.writer.bytes.subarray(0, this.writer.end);
+    const pieces = this.#interleave(isCopied ? Buffer.from(written) : written);
+    if (pieces.length > 1) stream.cork();
+    for (const piece of pieces) stream.write(piece);
+    if (pieces.length > 1) stream.uncork();
+    const isQueued = stream.writableLength > 0;
+    if (isCopied || !isQueued) this.#giveBack();
+    return isQueued ? pieces : undefined;
+  }
+
+  #interleave(written: Buffer): Uint8Array[] {
+    if (this.#inserts.length === 0) return written.length > 0 ? [written] : [];
+    const pieces: Uint8Array[] = [];
     let start = 0;
-    const isPieced = this.#inserts.length > 0;
-    if (isPieced) stream.cork();
-    for (const [position, insert] of this.#inserts) {
-      if (position > start) stream.write(bytes.subarray(start, position));
-      stream.write(insert);
+    for (const [position, insert] of this.#inserts.splice(0)) {
+      if (position > start) pieces.push(written.subarray(start, position));
+      pieces.push(insert);
       start = position;
     }
-    if (end > start) stream.write(bytes.subarray(start, end));
-    if (isPieced) stream.uncork();
+    if (written.length > start) pieces.push(written.subarray(start));
+    return pieces;
+  }
 
-    // A stream that has not finished writing still needs the buffer.
-    if (stream.writableLength > 0 || Output.#spareBytes + bytes.length > MAX_SPARE_BYTES) return;
+  #giveBack(): void {
+    const { length } = this.writer.bytes;
+    if (Output.#spareBytes + length > MAX_SPARE_BYTES) return;
     this.writer.discard();
-    if (isPieced) this.#inserts = [];
     this.#insertedBytes = 0;
-    Output.#spareBytes += bytes.length;
+    Output.#spareBytes += length;
     Output.#spares.push(this);
   }
 }

@@ -3,8 +3,8 @@ import type { Socket } from 'node:net';
 import type { Monitor } from '../monitor/monitor.js';
 import type { Handshakes } from './handshakes.js';
 import { Link } from './link.js';
+import { isLoopback } from './listener-options.js';
 import { addressOf, peerOf } from './peer.js';
-import { hasForeignHost, isFromForeignPage } from './web-origin.js';
 import { maxWebSocketBytes, WebSocketStream } from './websocket-stream.js';
 
 /** [MQTT-6.0.0-4] MQTT 3.1 clients offer the second. */
@@ -28,7 +28,11 @@ export function serveHttp(server: Server, handle: RequestListener, context: WebC
   });
 }
 
-export async function serveWebSocket(server: Server, accept: (link: Link) => void, context: WebContext): Promise<void> {
+export async function serveWebSocket(
+  server: Server,
+  accept: (link: Link, upgrade: IncomingMessage) => void,
+  context: WebContext,
+): Promise<void> {
   const { monitor, handshakes, hasAuth } = context;
   const { WebSocketServer } = await import('ws');
   const upgrader = new WebSocketServer({
@@ -52,7 +56,7 @@ export async function serveWebSocket(server: Server, accept: (link: Link) => voi
       handshakes.finish(socket);
       // A browser presents its certificate whichever page asks, so a foreign page does not get to use it.
       const peer = isFromForeignPage(request) ? { ...peerOf(socket), certificateName: undefined } : peerOf(socket);
-      accept(new Link(new WebSocketStream(webSocket, socket, monitor), peer));
+      accept(new Link(new WebSocketStream(webSocket, socket, monitor), peer, monitor), request);
     });
   });
 }
@@ -68,4 +72,28 @@ function refusalOf(request: IncomingMessage, { monitor, hasAuth }: WebContext): 
 
 function answer(response: ServerResponse, status: number, text: string): void {
   response.writeHead(status, { 'Content-Type': 'text/plain', Connection: 'close' }).end(`${text}\n`);
+}
+
+// A browser lets any page send requests to any address, loopback included, and adds the logins that it remembers.
+// These checks read headers that a page cannot set.
+
+/** A foreign name that reaches a loopback listener has been rebound in DNS, and its pages count as same-origin. */
+function hasForeignHost({ headers: { host } }: IncomingMessage): boolean {
+  return host !== undefined && !isLoopback(host) && !isLoopback(host.replace(/:\d+$/, ''));
+}
+
+/** Whether a page that this listener did not serve made the request. */
+function isFromForeignPage({ method, headers }: IncomingMessage): boolean {
+  const site = headers['sec-fetch-site'];
+  // This holds behind a proxy that rewrites Host, too.
+  if (site === 'same-origin') return false;
+  // The scheme is left out: Paho for Python says https:// on ws:// as well, and a proxy may have ended TLS.
+  if (headers.origin !== undefined) return authorityOf(headers.origin) !== authorityOf(headers.host ?? '');
+  // Images, scripts and frames come without Origin. A followed link shows its answer only to the user.
+  const isFollowedLink = method === 'GET' && headers['sec-fetch-dest'] === 'document';
+  return site !== undefined && site !== 'none' && !isFollowedLink;
+}
+
+function authorityOf(text: string): string {
+  return text.toLowerCase().replace(/^(http|ws)s?:\/\/|(:80|:443)?\/?$/g, '');
 }

@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import type { Limits } from '../monitor/limits.js';
+import type { MemoryHolder } from '../monitor/memory.js';
 import type { Monitor } from '../monitor/monitor.js';
 import { addressOf } from './peer.js';
 
@@ -21,10 +22,11 @@ export function maxWebSocketBytes({ messageBytes }: Limits): number {
  * The bytes of a WebSocket's binary messages, as a stream that pauses and closes as a TCP socket does.
  * `ws` hands over only whole messages, so what it holds until then is counted here.
  */
-export class WebSocketStream extends Duplex {
+export class WebSocketStream extends Duplex implements MemoryHolder {
+  /** The client's address. */
+  readonly name: string;
   readonly #webSocket: WebSocket;
   readonly #monitor: Monitor;
-  readonly #address: string;
   #heldBytes = 0;
   #hasReceived = false;
   /** [MQTT-3.2.0-1] The first thing that a server sends is its answer to the login. */
@@ -34,9 +36,9 @@ export class WebSocketStream extends Duplex {
     super({ allowHalfOpen: false });
     this.#webSocket = webSocket;
     this.#monitor = monitor;
-    this.#address = addressOf(socket);
+    this.name = addressOf(socket);
     socket.prependListener('data', (chunk: Buffer) => {
-      this.#heldBytes += chunk.length;
+      if (!this.destroyed) this.#hold(this.#heldBytes + chunk.length);
     });
     socket.on('data', () => this.#checkHeld());
     webSocket.on('message', (message: Buffer, isBinary) => this.#received(message, isBinary));
@@ -67,11 +69,20 @@ export class WebSocketStream extends Duplex {
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
     this.#webSocket.terminate();
+    this.#hold(0);
     done(error);
   }
 
+  evict(): void {
+    this.destroy();
+  }
+
+  #hold(bytes: number): void {
+    this.#heldBytes = this.#monitor.memory.resize(this, this.#heldBytes, bytes);
+  }
+
   #received(message: Buffer, isBinary: boolean): void {
-    this.#heldBytes = 0;
+    this.#hold(0);
     this.#hasReceived = true;
     if (this.destroyed) return;
     // [MQTT-6.0.0-1]
@@ -98,7 +109,7 @@ export class WebSocketStream extends Duplex {
   }
 
   #tooBig(bytes: number): void {
-    this.#monitor.limitReached(this.#isAnswered ? 'messageBytes' : 'loginBytes', this.#address, bytes);
+    this.#monitor.limitReached(this.#isAnswered ? 'messageBytes' : 'loginBytes', this.name, bytes);
     this.#abort(CLOSE_TOO_BIG);
   }
 

@@ -42,7 +42,7 @@ export async function openAmqpCore(queues = {}) {
   const server = new AmqpServer({ broker: core.broker, auth: new Auth(undefined, core.broker.monitor) });
   const connect = () => {
     const [near, far] = streamPair();
-    server.accept(new Link(far, { address: '127.0.0.1', port: 1, certificateName: undefined }));
+    server.accept(new Link(far, { address: '127.0.0.1', port: 1, certificateName: undefined }, core.broker.monitor));
     return new WireClient(near);
   };
   const open = async (tuning = {}) => {

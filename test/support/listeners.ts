@@ -19,8 +19,14 @@ export async function openListeners(wanted, { limits = {}, hasAuth = false } = {
     links.push(link);
   };
   const options = wanted.map((entry) => {
-    const { scheme, host = '127.0.0.1', port = 0 } = entry.scheme ? entry : { scheme: entry };
-    return { scheme, host, port, tls: SECURE.includes(scheme) ? { ...keyPair('server'), ca: pem('ca') } : undefined };
+    const { scheme, host = '127.0.0.1', port = 0, proxyProtocol } = entry.scheme ? entry : { scheme: entry };
+    return {
+      scheme,
+      host,
+      port,
+      proxyProtocol,
+      tls: SECURE.includes(scheme) ? { ...keyPair('server'), ca: pem('ca') } : undefined,
+    };
   });
   const services = { mqtt: accept, amqp: accept, http: (_, response) => response.end(), hasAuth: () => hasAuth };
   const all = await listen(options, services, monitor);

@@ -53,7 +53,7 @@ export async function openServer(queues = {}, { clock = undefined, ...options } 
         done();
       },
     });
-    server.accept(new Link(stream, { address: 'test', port: 0, certificateName: undefined }));
+    server.accept(new Link(stream, { address: 'test', port: 0, certificateName: undefined }, core.broker.monitor));
     const closed = new Promise((resolve) => stream.on('close', resolve));
     return { inbox, closed, push: (chunk) => stream.push(chunk), commands: () => inbox.map(({ cmd }) => cmd) };
   };

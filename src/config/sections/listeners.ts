@@ -33,7 +33,8 @@ export function buildListeners(settings: Settings, files: Files, report: Report)
     if (port !== 0 && listeners.some((other) => other.port === port && other.host === host)) {
       report.error(at, `an earlier listener has port ${port} already`);
     }
-    listeners.push(listener);
+    const proxyProtocol = valid(entry.proxyProtocol).map(([, network]) => network);
+    listeners.push(proxyProtocol.length > 0 ? { ...listener, proxyProtocol } : listener);
   }
   return listeners;
 }

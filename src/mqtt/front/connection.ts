@@ -57,7 +57,7 @@ export class Connection implements LinkHandler {
     this.#framer.push(chunk);
     this.#heardAt = this.#context.monitor.clock.now();
     if (!this.#isWaiting) this.#read();
-    else if (this.#bytesBehind > READ_AHEAD_BYTES) this.#link.pause('mqtt');
+    else if (this.#bytesBehind > READ_AHEAD_BYTES) this.#link.pause();
   }
 
   drained(): void {
@@ -115,7 +115,7 @@ export class Connection implements LinkHandler {
     this.#keepAliveMs = keepAliveSeconds * 1000;
     this.#pace = this.#context.paces.take(this.#conversation.name) ?? this.#pace;
     if (keepAliveSeconds > 0) this.#watchSilence();
-    this.#link.resume('mqtt');
+    this.#link.resume();
     this.#resume();
   }
 
@@ -159,7 +159,7 @@ export class Connection implements LinkHandler {
     this.#heardAt = this.#context.monitor.clock.now();
     this.#read();
     if (this.#link.isClosed) this.closed();
-    else if (!this.#isWaiting) this.#link.resume('mqtt');
+    else if (!this.#isWaiting) this.#link.resume();
   };
 
   #read(): void {
@@ -214,7 +214,7 @@ export class Connection implements LinkHandler {
       if (this.#isWaiting) setImmediate(this.#resume);
     } else {
       this.#isWaiting = true;
-      this.#link.pause('mqtt');
+      this.#link.pause();
       conversation.connect(this.#framer.packet, body);
     }
     this.#framer.consume();

@@ -11,7 +11,7 @@ async function held(packets, pressure = 'full') {
   const clock = manualClock();
   const core = await openServer({}, { clock });
   const listener = createServer({ noDelay: true }, (socket) =>
-    core.server.accept(new Link(socket, { address: 'test' })),
+    core.server.accept(new Link(socket, { address: 'test' }, core.broker.monitor)),
   );
   await once(listener.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => listener.close() && undefined);

@@ -27,15 +27,17 @@ test('a port in use gets one clear line, and leaves no listener open', async () 
   await expect(once(connect(free.port('mqtt'), '127.0.0.1'), 'connect')).rejects.toThrow('ECONNREFUSED');
 });
 
-test('the connection limit counts every listener, and frees a place when one closes', async () => {
+test('the connection limit counts every listener, leaves room for HTTP, and frees a place when one closes', async () => {
   const { port, links, logs } = await openListeners(['mqtt', 'mqtts', 'ws', 'https'], { limits: { connections: 2 } });
   const { link } = await secureClient({ links, port });
   dial(connect(port('mqtt'), '127.0.0.1'));
   await expect.poll(() => links.length).toBe(2);
-  for (const scheme of ['mqtt', 'mqtts', 'ws', 'https']) await closed(dial(connect(port(scheme), '127.0.0.1')));
-  expect(logs).toEqual(Array(4).fill({ msg: 'limit connections reached', client: '127.0.0.1', value: 3, limit: 2 }));
+  for (const scheme of ['mqtt', 'mqtts', 'ws']) await closed(dial(connect(port(scheme), '127.0.0.1')));
+  const line = { msg: 'limit connections reached', client: '127.0.0.1', value: 3, limit: 2 };
+  expect(logs).toEqual(Array(3).fill({ ...line, advice: 'raise limits.connections' }));
+  expect(await status(`https://127.0.0.1:${port('https')}`)).toBe(200);
   link.destroy();
-  await expect.poll(() => status(`https://127.0.0.1:${port('https')}`).catch(String)).toBe(200);
+  await expect.poll(() => status(`http://127.0.0.1:${port('ws')}`).catch(String)).toBe(426);
 });
 
 test.each(['mqtts', 'amqps', 'ws', 'wss', 'http'])('a stalled %s handshake ends at the time limit', async (scheme) => {
@@ -88,10 +90,10 @@ describe('over TLS', () => {
   test('new certificates apply to new connections, and end only those whose authority is gone', async () => {
     const listeners = await openListeners(['mqtts']);
     const [listener] = listeners.all;
-    listener.setTls({ ...keyPair('server'), ca: Buffer.concat([pem('ca'), pem('other-ca')]) });
+    listener.configure({ tls: { ...keyPair('server'), ca: Buffer.concat([pem('ca'), pem('other-ca')]) } });
     const dropped = await secureClient(listeners, keyPair('dev1'));
     const kept = [await secureClient(listeners, keyPair('other-dev1')), await secureClient(listeners)];
-    listener.setTls({ ...keyPair('other-server'), ca: pem('other-ca') });
+    listener.configure({ tls: { ...keyPair('other-server'), ca: pem('other-ca') } });
     await closed(dropped.socket);
     const session = dropped.socket.lastSession;
     const again = await secureClient(listeners, { ...keyPair('dev1'), ca: pem('other-ca'), session });

@@ -84,7 +84,7 @@ describe('a WebSocket', () => {
 
   test('sends its last words and closes when the link ends, even a paused one', async () => {
     const { client, link } = await connected();
-    link.pause('login');
+    link.pause();
     link.out.append(Buffer.from('bye'));
     link.end();
     const [[message], [code]] = await Promise.all([once(client, 'message'), once(client, 'close')]);
@@ -94,10 +94,10 @@ describe('a WebSocket', () => {
 
   test.each(['close', 'terminate'])('delivers what came before the client called %s', async (how) => {
     const { client, link } = await connected();
-    link.pause('busy');
+    link.pause();
     await new Promise((resolve) => client.send(Buffer.from('last'), resolve));
     client[how]();
-    link.resume('busy');
+    link.resume();
     await expect.poll(() => [link.text(), link.closes]).toEqual(['last', 1]);
   });
 
@@ -119,9 +119,9 @@ describe('a WebSocket', () => {
 
   test('is not read while its link is paused', async () => {
     const { client, link } = await connected({ isAnswered: true });
-    link.pause('busy');
+    link.pause();
     await expectHeldBack(client);
-    link.resume('busy');
+    link.resume();
     await expect.poll(() => link.chunks.length).toBe(2);
   });
 
