@@ -119,7 +119,7 @@ export class AdminServer {
       case 'queues':
         return Array.from(broker.router.queues.values(), describeQueue);
       case 'exchanges':
-        return Array.from(broker.router.exchanges.values(), describeExchange);
+        return Array.from(broker.router.exchanges.values(), (exchange) => describeExchange(broker.router, exchange));
       case 'rules':
         return observed.rules();
       case 'downlink':

@@ -1,14 +1,13 @@
 import type { Destination, Exchange } from '../broker/exchanges/exchange.js';
+import type { Router } from '../broker/router.js';
 import type { ExchangeAnswer, ExchangeTarget } from './answers.js';
 
-export function describeExchange(exchange: Exchange<Destination>): ExchangeAnswer {
-  const bound = new Map<Destination, ExchangeTarget>();
-  for (const { target, destinationKind, key } of exchange.bindings.values()) {
-    if (!bound.has(target)) bound.set(target, { kind: destinationKind, name: target.name, via: 'binding', key });
+export function describeExchange(router: Router<Destination>, exchange: Exchange<Destination>): ExchangeAnswer {
+  const targets = new Map<string, ExchangeTarget>();
+  for (const { via, kind, destination: name, binding } of router.edgesFrom(exchange)) {
+    const id = `${via} ${kind} ${name}`;
+    if (via !== 'name' && !targets.has(id)) targets.set(id, { kind, name, via, ...(binding && { key: binding.key }) });
   }
-  const targets = [...bound.values()];
-  const { name, alternate, received, spec } = exchange;
-  if (alternate !== undefined) targets.push({ kind: 'exchange', name: alternate, via: 'alternate' });
-  if (spec.outbox !== undefined) targets.push({ kind: 'queue', name: spec.outbox, via: 'outbox' });
-  return { name, type: spec.type, durable: spec.durable, received, targets };
+  const { name, received, spec } = exchange;
+  return { name, type: spec.type, durable: spec.durable, received, targets: [...targets.values()] };
 }

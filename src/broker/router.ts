@@ -1,18 +1,36 @@
 import { NO_FIELDS } from '../message/field-value.js';
-import type { Message } from '../message/message.js';
+import { Message } from '../message/message.js';
 import { type Binding, bindingId, type Destination, Exchange } from './exchanges/exchange.js';
 import { SetMap } from './exchanges/matcher.js';
 import { describe, Refusal } from './refusal.js';
-import { type BindingSpec, REPLIES_QUEUE } from './specs.js';
+import { type BindingSpec, BUILT_IN_EXCHANGES, BUILT_IN_QUEUES, type Declarations, REPLIES_QUEUE } from './specs.js';
+
+/** One edge of the graph. The default exchange leads to a queue by its `name`. */
+export interface Step {
+  readonly via: 'binding' | 'alternate' | 'outbox' | 'name';
+  readonly source: string;
+  readonly kind: 'queue' | 'exchange';
+  readonly destination: string;
+  readonly binding: Binding<Destination> | undefined;
+}
 
 export interface RouteOptions {
   /** Routing keys to try beside the message's own: those of its CC and BCC headers. */
   readonly extraKeys?: readonly string[] | undefined;
-  /** Hears of each binding that is followed, and of each alternate exchange that is taken. */
-  readonly trace?: (step: BindingSpec | { readonly source: string; readonly alternate: string }) => void;
+  /** Hears of each step, and may return `false` to leave it out. A walk that is traced is a dry run: it counts nothing. */
+  readonly trace?: (step: Step) => unknown;
 }
 
-/** The graph of exchanges, bindings and queues, and the walk that finds where a message goes. */
+/** Stands for a whole class of messages, such as all that one rule can make. */
+export interface Pattern {
+  mayMatch(binding: BindingSpec, exchange: Exchange<Destination>): boolean;
+  /** Whether the routing key may be the name of this queue. */
+  mayName(queue: string): boolean;
+}
+
+export const ANY_MESSAGE: Pattern = { mayMatch: () => true, mayName: () => true };
+
+/** The graph of exchanges, bindings and queues, and the one walk that finds where messages go. */
 export class Router<Q extends Destination> {
   readonly exchanges = new Map<string, Exchange<Q>>();
   readonly queues = new Map<string, Q>();
@@ -48,6 +66,7 @@ export class Router<Q extends Destination> {
         arguments: spec.arguments.size > 0 ? spec.arguments : NO_FIELDS,
         id,
         target,
+        routed: 0,
         byFile: false,
         byClient: false,
       };
@@ -69,47 +88,98 @@ export class Router<Q extends Destination> {
     return [...(this.#byTarget.get(target) ?? [])];
   }
 
-  /** The queues that a message reaches from `first`, each once. Cycles among exchanges are harmless. */
-  route(first: Exchange<Q>, message: Message, options?: RouteOptions): Q[] {
+  /**
+   * The queues that a message reaches from `first`, each once, or those that any message of a pattern may reach.
+   * Cycles among exchanges are harmless. A `trace` must not start another walk.
+   */
+  route(first: Exchange<Q>, subject: Message | Pattern, options?: RouteOptions): Q[] {
+    const message = subject instanceof Message ? subject : undefined;
+    const trace = options?.trace;
+    const counted = message && !trace ? 1 : 0;
     const walk = ++this.#walk;
     const queues: Q[] = [];
     const exchanges = [first];
     first.visit = walk;
-    const reach = (target: Q | Exchange<Q> | undefined): void => {
-      if (!target || target.visit === walk) return;
+    const reach = (source: string, via: Step['via'], target: Q | Exchange<Q> | undefined, binding?: Binding<Q>) => {
+      if (!target) return;
+      const isExchange = target instanceof Exchange;
+      const kind = isExchange ? 'exchange' : 'queue';
+      if (trace?.({ via, source, kind, destination: target.name, binding }) === false || target.visit === walk) return;
       target.visit = walk;
-      if (target instanceof Exchange) exchanges.push(target);
+      if (isExchange) exchanges.push(target);
       else queues.push(target);
     };
 
     for (const exchange of exchanges) {
-      exchange.received++;
-      if (exchange.name === '') {
-        reach(this.#named(message.routingKey));
-        for (const key of options?.extraKeys ?? []) reach(this.#named(key));
+      const { name } = exchange;
+      exchange.received += counted;
+      if (name === '') {
+        const keys = message
+          ? [message.routingKey, ...(options?.extraKeys ?? [])]
+          : [...this.queues.keys()].filter((queue) => (subject as Pattern).mayName(queue));
+        for (const key of keys) reach(name, 'name', this.#named(key));
         continue;
       }
       const found: Binding<Q>[] = [];
-      exchange.matcher.match(message.routingKey, message, found);
-      if (options?.extraKeys?.length) matchMore(exchange, options.extraKeys, message, found);
+      if (message) {
+        exchange.matcher.match(message.routingKey, message, found);
+        if (options?.extraKeys?.length) matchMore(exchange, options.extraKeys, message, found);
+      } else {
+        for (const binding of exchange.bindings.values()) {
+          if ((subject as Pattern).mayMatch(binding, exchange)) found.push(binding);
+        }
+      }
       for (const binding of found) {
-        options?.trace?.(binding);
-        reach(binding.target);
+        binding.routed += counted;
+        reach(name, 'binding', binding.target, binding);
       }
       const { outbox } = exchange.spec;
-      const alternate = found.length === 0 ? exchange.alternate : undefined;
-      if (outbox !== undefined) reach(this.queues.get(outbox));
+      if (outbox !== undefined) reach(name, 'outbox', this.queues.get(outbox));
+      // A binding that may match may also not.
+      const alternate = found.length === 0 || !message ? exchange.alternate : undefined;
       if (alternate !== undefined) {
-        options?.trace?.({ source: exchange.name, alternate });
-        reach(this.exchanges.get(alternate));
+        exchange.diverted += counted;
+        reach(name, 'alternate', this.exchanges.get(alternate));
       }
     }
     return queues;
   }
 
+  /** A dry run of `route` that lists its steps, each once. */
+  steps(first: Exchange<Q>, subject: Message | Pattern): Step[] {
+    const steps = new Map<object, Step>();
+    this.route(first, subject, { trace: (step) => steps.set(step.binding ?? step, step) });
+    return [...steps.values()];
+  }
+
+  /** The edges that leave an exchange. The default exchange has none of its own. */
+  edgesFrom(exchange: Exchange<Q>): Step[] {
+    const edges: Step[] = [];
+    const trace = (step: Step): boolean => {
+      edges.push(step);
+      return false;
+    };
+    this.route(exchange, { ...ANY_MESSAGE, mayName: () => false }, { trace });
+    return edges;
+  }
+
   #named(key: string): Q | undefined {
     return this.queues.get(key) ?? (key.startsWith(`${REPLIES_QUEUE}.`) ? this.queues.get(REPLIES_QUEUE) : undefined);
   }
+}
+
+/** The names of the queues that these steps lead to. */
+export function queuesOf(steps: readonly Step[]): Set<string> {
+  return new Set(steps.flatMap(({ kind, destination }) => (kind === 'queue' ? destination : [])));
+}
+
+/** The real router over what the file declares, with no store and no messages behind it. */
+export function dryRunRouter({ exchanges, queues, bindings }: Declarations): Router<Destination> {
+  const router = new Router<Destination>();
+  for (const spec of [...BUILT_IN_EXCHANGES, ...exchanges]) router.exchanges.set(spec.name, new Exchange(spec));
+  for (const { name } of [...BUILT_IN_QUEUES, ...queues]) router.queues.set(name, { name, visit: 0 });
+  for (const binding of bindings) router.bind(binding);
+  return router;
 }
 
 /** Adds each binding at most once more, however many of the keys select it. */

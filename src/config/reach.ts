@@ -1,7 +1,8 @@
 // Which queues a rule could ever reach, worked out from patterns. Where it depends on the message, the answer is yes.
 
-import { type Binding, type Destination, Exchange } from '../broker/exchanges/exchange.js';
-import type { Router } from '../broker/router.js';
+import type { Destination, Exchange } from '../broker/exchanges/exchange.js';
+import { type Pattern, queuesOf, type Router, type Step } from '../broker/router.js';
+import type { BindingSpec } from '../broker/specs.js';
 import { fingerprint } from '../message/field-value.js';
 import type { Rule } from '../rules/rule.js';
 import { Template } from '../rules/template.js';
@@ -9,29 +10,23 @@ import { filterToBindingKey } from '../topic/translation.js';
 
 export interface Reach {
   readonly queues: ReadonlySet<string>;
+  /** Every edge that the rule's messages may pass. */
+  readonly steps: readonly Step[];
   /** It passes an exchange that is bound elsewhere, so the file cannot tell. */
   readonly isOpen: boolean;
 }
 
 export function reachOf(rule: Rule, router: Router<Destination>): Reach {
   const keys = keysOf(rule);
-  const queues = new Set<string>();
-  const exchanges = new Set([router.exchanges.get(rule.exchange)]);
-  let isOpen = false;
-  for (const exchange of exchanges) {
-    if (!exchange) continue;
-    isOpen ||= exchange.spec.passive === true;
-    if (exchange.alternate !== undefined) exchanges.add(router.exchanges.get(exchange.alternate));
-    if (exchange.name === '') {
-      for (const name of router.queues.keys()) if (overlap(keys, name.split('.'))) queues.add(name);
-    }
-    for (const binding of exchange.bindings.values()) {
-      if (!maySelect(exchange, binding, keys, rule)) continue;
-      if (binding.target instanceof Exchange) exchanges.add(binding.target);
-      else queues.add(binding.destination);
-    }
-  }
-  return { queues, isOpen };
+  const first = router.exchanges.get(rule.exchange);
+  const pattern: Pattern = {
+    mayMatch: (binding, exchange) => maySelect(exchange, binding, keys, rule),
+    mayName: (queue) => overlap(keys, queue.split('.')),
+  };
+  const steps = first ? router.steps(first, pattern) : [];
+  const passed = steps.flatMap(({ kind, destination }) => (kind === 'exchange' ? destination : []));
+  const isOpen = [rule.exchange, ...passed].some((name) => router.exchanges.get(name)?.spec.passive);
+  return { queues: queuesOf(steps), steps, isOpen };
 }
 
 /** The routing keys that a rule can make, as the words of a binding key. */
@@ -44,12 +39,7 @@ export function keysOf({ filter, spec: { routingKey } }: Rule): string[] {
     .map((word) => (word.includes('#') ? '#' : word.includes('*') ? '*' : word));
 }
 
-function maySelect(
-  { spec }: Exchange<Destination>,
-  binding: Binding<Destination>,
-  keys: string[],
-  rule: Rule,
-): boolean {
+function maySelect({ spec }: Exchange<Destination>, binding: BindingSpec, keys: string[], rule: Rule): boolean {
   if (spec.type === 'fanout') return true;
   if (spec.type !== 'headers') return startsAlike(keys, binding.key) && overlap(keys, binding.key.split('.'));
   // A header that the rule leaves alone can come from a user property.

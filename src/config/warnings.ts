@@ -1,7 +1,7 @@
 // Settings that are valid, and probably not what was meant. Only `causeway check` looks for these.
 
-import { paperRouter } from '../broker/paper-router.js';
 import { queueOptions } from '../broker/queue-options.js';
+import { dryRunRouter } from '../broker/router.js';
 import { type Rule, toPriority } from '../rules/rule.js';
 import type { Draft } from './load.js';
 import { keysOf, reachOf } from './reach.js';
@@ -15,7 +15,7 @@ export function addWarnings(draft: Draft): void {
 }
 
 function warnOfRoutes({ settings, config, report }: Draft): void {
-  const router = paperRouter(config.declarations);
+  const router = dryRunRouter(config.declarations);
   const rules = new Map(config.rules.all.map((rule) => [rule.name, rule]));
   const sound = config.declarations.queues.filter(({ name }) => !report.hasErrorIn(['queues', name]));
   const maxPriorities = new Map(sound.map((queue) => [queue.name, queueOptions(queue).maxPriority]));

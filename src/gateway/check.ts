@@ -1,4 +1,4 @@
-import { paperRouter } from '../broker/paper-router.js';
+import { dryRunRouter } from '../broker/router.js';
 import { UNROUTED_QUEUE } from '../broker/specs.js';
 import type { Draft } from '../config/load.js';
 import { type Path, type Problem, type Report, valueAt } from '../config/report.js';
@@ -20,7 +20,7 @@ export interface CheckResult {
 export function checkDraft(draft: Draft): CheckResult {
   const { settings, config, report } = draft;
   addWarnings(draft);
-  const router = paperRouter(config.declarations);
+  const router = dryRunRouter(config.declarations);
   const tests = { passed: 0, failed: 0 };
   for (const [index, test] of report.hasErrors ? [] : valid(settings.tests)) {
     const path = ['tests', index];

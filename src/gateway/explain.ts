@@ -1,6 +1,5 @@
 import type { Destination } from '../broker/exchanges/exchange.js';
-import { paperRouter } from '../broker/paper-router.js';
-import type { Router } from '../broker/router.js';
+import { dryRunRouter, queuesOf, type Router } from '../broker/router.js';
 import { REJECTED_QUEUE, UNROUTED_QUEUE } from '../broker/specs.js';
 import type { Config } from '../config/config.js';
 import type { DeviceProperties, DevicePublish } from '../message/device-publish.js';
@@ -69,7 +68,7 @@ export interface Explanation {
  */
 export function explain(config: Config, request: ExplainRequest, live?: Router<Destination>): Explanation {
   if (!isTopic(request.topic)) throw new Error('expected a topic: it cannot be empty, or hold the wildcards + and #');
-  const router = live && !config.upstream ? live : paperRouter(config.declarations);
+  const router = live && !config.upstream ? live : dryRunRouter(config.declarations);
   return explainRules(config, request, router, config.rules.all);
 }
 
@@ -131,34 +130,23 @@ function explainOutcome(
 
 function follow(message: Message, router: Router<Destination>): ExplainedMessage {
   const { exchange, routingKey, properties } = message;
-  const steps = new Map<object, Step>();
-  const counts = [...router.exchanges.values()].map((counted) => [counted, counted.received] as const);
-  const queues = router.route(router.exchange(exchange), message, {
-    trace(step) {
-      const { source } = step;
-      steps.set(
-        step,
-        'alternate' in step
-          ? { source, kind: 'alternate', destination: step.alternate, key: '', arguments: {} }
-          : {
-              source,
-              kind: step.destinationKind,
-              destination: step.destination,
-              key: step.key,
-              arguments: plain(step.arguments),
-            },
-      );
-    },
-  });
-  for (const [counted, received] of counts) counted.received = received;
+  const steps = router.steps(router.exchange(exchange), message);
   return {
     exchange,
     routingKey,
     priority: properties.priority,
     contentType: properties.contentType,
     headers: plain(properties.headers ?? NO_FIELDS),
-    bindings: [...steps.values()],
-    queues: queues.map(({ name }) => name),
+    bindings: steps
+      .filter(({ via }) => via === 'binding' || via === 'alternate')
+      .map(({ source, kind, destination, binding }) => ({
+        source,
+        kind: binding ? kind : 'alternate',
+        destination,
+        key: binding?.key ?? '',
+        arguments: plain(binding?.arguments ?? NO_FIELDS),
+      })),
+    queues: [...queuesOf(steps)],
   };
 }
 

@@ -1,9 +1,7 @@
 import type { Destination } from '../broker/exchanges/exchange.js';
-import { paperRouter } from '../broker/paper-router.js';
-import type { Router } from '../broker/router.js';
+import { dryRunRouter, type Router } from '../broker/router.js';
 import type { Declarations } from '../broker/specs.js';
 import type { Message } from '../message/message.js';
-import { alternateOf } from './split.js';
 
 export function entityName(kind: 'exchange' | 'queue', name: string): string {
   return `${kind} '${name}'`;
@@ -13,24 +11,21 @@ export function entityName(kind: 'exchange' | 'queue', name: string): string {
 export class RemoteRoutes {
   readonly #router: Router<Destination>;
   /** For each exchange and queue, those that pass messages to it. */
-  readonly #feeders = new Map<string, Set<string>>();
+  readonly #sources = new Map<string, Set<string>>();
 
   constructor(declarations: Declarations) {
-    const { exchanges, queues, bindings } = declarations;
-    this.#router = paperRouter(declarations);
+    this.#router = dryRunRouter(declarations);
     const feed = (from: string, to: string): void => {
-      this.#feeders.set(to, (this.#feeders.get(to) ?? new Set<string>()).add(from));
+      this.#sources.set(to, (this.#sources.get(to) ?? new Set<string>()).add(from));
     };
-    for (const spec of exchanges) {
-      const alternate = alternateOf(spec);
-      if (alternate) feed(entityName('exchange', spec.name), entityName('exchange', alternate));
+    for (const exchange of this.#router.exchanges.values()) {
+      for (const { source, kind, destination } of this.#router.edgesFrom(exchange)) {
+        feed(entityName('exchange', source), entityName(kind, destination));
+      }
     }
-    for (const { name, arguments: table } of queues) {
+    for (const { name, arguments: table } of declarations.queues) {
       const deadLetters = table.get('x-dead-letter-exchange');
       if (typeof deadLetters === 'string') feed(entityName('queue', name), entityName('exchange', deadLetters));
-    }
-    for (const spec of bindings) {
-      feed(entityName('exchange', spec.source), entityName(spec.destinationKind, spec.destination));
     }
   }
 
@@ -49,7 +44,7 @@ export class RemoteRoutes {
   /** These entities, and all whose messages can reach one of them. */
   leadingTo(entities: Iterable<string>): Set<string> {
     const leading = new Set(entities);
-    for (const entity of leading) for (const feeder of this.#feeders.get(entity) ?? []) leading.add(feeder);
+    for (const entity of leading) for (const source of this.#sources.get(entity) ?? []) leading.add(source);
     return leading;
   }
 }

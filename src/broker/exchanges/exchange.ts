@@ -18,6 +18,8 @@ export interface Destination {
 export interface Binding<Q extends Destination> extends BindingSpec {
   readonly id: string;
   readonly target: Q | Exchange<Q>;
+  /** Messages that it matched. */
+  routed: number;
   /** Who asked for it. It lasts while either does. */
   byFile: boolean;
   byClient: boolean;
@@ -36,6 +38,8 @@ export class Exchange<Q extends Destination> implements Destination {
   visit = 0;
   /** Messages routed through it. */
   received = 0;
+  /** Those of them that went to its alternate exchange. */
+  diverted = 0;
   spec: DeclaredExchange;
   matcher: Matcher<Binding<Q>>;
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { paperRouter } from '../../../src/broker/paper-router.js';
+import { dryRunRouter } from '../../../src/broker/router.js';
 import { parseConfig } from '../../../src/config/load.js';
 import { reachOf } from '../../../src/config/reach.js';
 import { explain } from '../../../src/gateway/explain.js';
@@ -18,7 +18,7 @@ test('a queue that a publish reaches is never said to be out of its rule’s rea
         ),
       });
       const { queues } = explain(config, { topic: levels.join('/') }).rules[0].message;
-      const possible = reachOf(config.rules.all[0], paperRouter(config.declarations)).queues;
+      const possible = reachOf(config.rules.all[0], dryRunRouter(config.declarations)).queues;
       reached += queues.length;
       expect([...possible]).toEqual(expect.arrayContaining(queues));
     }),
