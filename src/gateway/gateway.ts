@@ -9,7 +9,7 @@ import { MqttServer } from '../mqtt/mqtt-server.js';
 import { Intake } from '../net/intake.js';
 import { type Listener, listen } from '../net/listener.js';
 import type { ListenerOptions, Scheme } from '../net/listener-options.js';
-import { openStore } from '../store/open-store.js';
+import { type Disk, openStore, openStoreOn } from '../store/open-store.js';
 import { RESTORE_ADVICE, StoreError } from '../store/store-error.js';
 import { Upstream } from '../upstream/upstream.js';
 import { FileReloader } from './file-reloader.js';
@@ -24,6 +24,8 @@ export interface GatewayOptions {
   readonly logger?: Logger;
   /** A clock of your own lets a test pass a time to live without waiting for it. */
   readonly clock?: TimeSource;
+  /** @internal A simulated disk, in place of `dataDir`. */
+  readonly disk?: Disk;
 }
 
 /** A running gateway. */
@@ -51,7 +53,7 @@ export function runGateway(config: Config, options: GatewayOptions = {}): Promis
   return keepingAlive(start(config, options));
 }
 
-async function start(config: Config, { logger = SILENT, clock }: GatewayOptions): Promise<Gateway> {
+async function start(config: Config, { logger = SILENT, clock, disk }: GatewayOptions): Promise<Gateway> {
   // Each part is stopped before the parts that it was built on, and the store last of all.
   const stops: (() => unknown)[] = [];
   let stopped: Promise<void> | undefined;
@@ -63,7 +65,7 @@ async function start(config: Config, { logger = SILENT, clock }: GatewayOptions)
   try {
     const monitor = new Monitor(logger, config.limits, clock);
     const auth = new Auth(config.auth, monitor);
-    const { store, id, close } = await openStore(config.dataDir, monitor);
+    const { store, id, close } = await (disk ? openStoreOn(disk, monitor) : openStore(config.dataDir, monitor));
     stops.push(close);
     stops.push(continueTimeline(store, monitor), () => monitor.scheduler.stop());
     monitor.scheduler.follow(store);

@@ -23,6 +23,19 @@ export interface OpenStore {
   close(): Promise<void>;
 }
 
+/** Where a store keeps its records. */
+export interface Disk {
+  readonly database: Database;
+  readonly ballast: Ballast;
+}
+
+/** Opens a store that is not in a data directory, such as one on a simulated disk, or creates it. */
+export async function openStoreOn(disk: Disk, monitor: Monitor): Promise<OpenStore> {
+  const failure = readHeader(disk.database) ? undefined : await commitHeader(disk.database, newHeader());
+  if (failure) throw failure;
+  return start(disk, monitor, async () => {});
+}
+
 /**
  * Opens the store in a data directory, or creates it.
  * @throws StoreError if it is in use, damaged, or of a newer format.
@@ -37,7 +50,7 @@ export async function openStore(directory: string, monitor: Monitor): Promise<Op
     // lmdb makes this file when it opens a store, so there has been one.
     else if (existsSync(`${path}-lock`)) throw new StoreError(`the store ${path} is missing. ${RESTORE_ADVICE}`);
     else await writeWhole(path, create);
-    return await start(path, monitor, unlock);
+    return await start({ database: new Database(path), ballast: new Ballast(`${path}-ballast`) }, monitor, unlock);
   } catch (error) {
     await unlock?.();
     throw asStoreError(directory, error);
@@ -46,16 +59,18 @@ export async function openStore(directory: string, monitor: Monitor): Promise<Op
 
 async function create(path: string): Promise<void> {
   const database = new Database(path);
-  const header = { version: FORMAT_VERSION, isOpen: false, id: randomBytes(8).toString('hex') };
-  const failure = await commitHeader(database, header);
+  const failure = await commitHeader(database, newHeader());
   await database.close();
   if (failure) throw failure;
 }
 
-async function start(path: string, monitor: Monitor, unlock: () => Promise<void>): Promise<OpenStore> {
-  const database = new Database(path);
+function newHeader(): Header {
+  return { version: FORMAT_VERSION, isOpen: false, id: randomBytes(8).toString('hex') };
+}
+
+async function start({ database, ballast }: Disk, monitor: Monitor, unlock: () => Promise<void>): Promise<OpenStore> {
   const header = readHeader(database) as Header;
-  const store = new Store(database, new Ballast(`${path}-ballast`), monitor, header.isOpen);
+  const store = new Store(database, ballast, monitor, header.isOpen);
   // On a full disk this waits its turn like any change: the gateway must start, so that consumers can make room.
   store.enlist({ write: ({ reclaiming }) => putHeader(reclaiming, { ...header, isOpen: true }), committed() {} }, 0);
   await new Promise((resolve) => store.whenDurable(resolve));

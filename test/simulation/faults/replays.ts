@@ -1,0 +1,33 @@
+// An operator replays `causeway.rejected`: in the midst of the storm, and once more when all is quiet.
+
+import { Violation } from '../model.js';
+
+export const odds = 0.45;
+
+export function setUp(world, random) {
+  const { gateway, model, time } = world;
+  const replay = async () => {
+    model.reorderings.push(time.now);
+    world.note('a replay begins');
+    const answer = await gateway.ask('/api/replay', { queue: 'rejected' });
+    model.reorderings.push(time.now);
+    world.note(`the replay ends: ${JSON.stringify(answer)}`);
+    return answer;
+  };
+  const depth = async () => (await gateway.ask('/api/status')).totals.rejected;
+  world.sometimes(random, random.between(0, 3), replay);
+
+  let left: number | undefined;
+  world.steps.drained.push(
+    async () => {
+      const before = await depth();
+      left = before - (await replay())?.replayed;
+    },
+    async () => {
+      const after = await depth();
+      // Until it is delivered, a replayed message may meet a limit again, or expire.
+      if (after > left && !world.mayFailAgain)
+        throw new Violation(`replay: it left ${left} by its answer, and ${after} in truth`);
+    },
+  );
+}
