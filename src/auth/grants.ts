@@ -1,7 +1,7 @@
-import { setFlagsFromString } from 'node:v8';
 import { covers, intersect, matchesFilter } from '../topic/filter.js';
 import type { RoleOptions } from './auth-options.js';
 import { ADMIN_RIGHTS, type AdminRight, type Credentials } from './login.js';
+import { NamePattern } from './name-pattern.js';
 import { fillIn, hasPlaceholder, type Names } from './placeholders.js';
 
 type Filters = readonly string[];
@@ -9,12 +9,8 @@ type Filters = readonly string[];
 const ACCESSES = ['configure', 'write', 'read'] as const;
 type Access = (typeof ACCESSES)[number];
 
-/** The usual ways to write an AMQP pattern that matches every name, and one that matches none. */
-const EVERY_NAME = /^\^?\.\*\$?$/;
+/** The usual ways to write an AMQP pattern that matches no name. */
 const NO_NAME = /^(\^\$)?$/;
-
-// Clients choose the names. With this, V8 finishes a match that backtracks badly in linear time instead.
-setFlagsFromString('--enable-experimental-regexp-engine-on-excessive-backtracks');
 
 /** A role with one client's names filled in. */
 export class Grants {
@@ -23,7 +19,7 @@ export class Grants {
   readonly #publish: Filters;
   readonly #subscribe: Filters;
   readonly #deny: Filters;
-  readonly #amqp: Readonly<Record<Access, RegExp | undefined>> | undefined;
+  readonly #amqp: Readonly<Record<Access, NamePattern | undefined>> | undefined;
 
   constructor({ admin, publish, subscribe, deny, amqp }: RoleOptions, names: Names) {
     this.#adminRank = admin ? ADMIN_RIGHTS.indexOf(admin === true ? 'act' : admin) : -1;
@@ -109,17 +105,15 @@ function fillDeny(template: string, names: Names): string {
 }
 
 /** As in RabbitMQ, a pattern is not anchored, and an empty one grants nothing. */
-function fillPattern(template: string, names: Names): RegExp | undefined {
+function fillPattern(template: string, names: Names): NamePattern | undefined {
   const source = fillIn(template, names, (name) => (name ? `(?:${name.replace(/\W/g, escapeUnit)})` : undefined));
-  return source === undefined || NO_NAME.test(source) ? undefined : new RegExp(source);
+  return source === undefined || NO_NAME.test(source) ? undefined : new NamePattern(source);
 }
 
 function escapeUnit(unit: string): string {
   return `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
-/** Regular expressions cannot be compared in general, so a change counts as a loss unless it plainly is none. */
-function includesPattern(present: RegExp | undefined, earlier: RegExp | undefined): boolean {
-  if (!earlier || !present) return !earlier;
-  return EVERY_NAME.test(present.source) || `${present.source}|`.startsWith(`${earlier.source}|`);
+function includesPattern(present: NamePattern | undefined, earlier: NamePattern | undefined): boolean {
+  return !earlier || !!present?.includes(earlier);
 }

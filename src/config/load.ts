@@ -82,17 +82,18 @@ export function draft(
   const files = new Files(directory, report);
   const presence = settings.presence && { exchange: settings.presence.exchange ?? DEFAULT_EXCHANGE };
   if (presence) new ExchangeNames(settings, report).checkPublishable(['presence', 'exchange'], presence.exchange);
+  const limits = { ...DEFAULT_LIMITS, ...Object.fromEntries(valid(settings.limits)) };
   const config = {
     listeners: buildListeners(settings, files, report),
     dataDir: resolve(directory, settings.dataDir ?? 'data'),
     vhost: settings.vhost ?? '/',
     declarations: buildTopology(settings, report),
-    rules: buildRules(settings, report),
-    downlink: buildDownlink(settings, report),
+    rules: buildRules(settings, limits, report),
+    downlink: buildDownlink(settings, limits, report),
     presence,
     upstream: buildUpstream(settings, files, report),
     auth: buildAuth(settings, files, report),
-    limits: { ...DEFAULT_LIMITS, ...Object.fromEntries(valid(settings.limits)) },
+    limits,
     source: { path, settings, files: files.digests },
   };
   return { settings, config, report };

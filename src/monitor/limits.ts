@@ -29,6 +29,8 @@ export const DEFAULT_LIMITS = {
   offlineBytes: 256 * MiB,
   /** Depth of an AMQP field table or a JSON payload. */
   nesting: 100,
+  /** The work of one rule on one message, in steps of about one operator each. */
+  ruleSteps: 2_000_000,
   /** Output waiting for one peer that does not read. */
   outputBytes: 32 * MiB,
   /** What waits for all peers and from them, together. By default it follows from the heap: see `MemoryBudget`. */

@@ -1,11 +1,11 @@
 import type { DeviceProperties, DevicePublish } from '../message/device-publish.js';
-import type { Scope, Variable, Variables } from './expression.js';
-import { parsePayload, textOf } from './json-payload.js';
+import { PlacedError, type Variable } from './expression.js';
+import { parseJson, textOf } from './json.js';
 import { newMessageId } from './message-id.js';
-import { RuleError } from './rule-error.js';
+import { LimitError, RuleError } from './rule-error.js';
 
 /** One publish on its way through the rules. */
-export class Arrival implements Scope {
+export class Arrival {
   #payload: unknown;
   #messages = 0;
 
@@ -18,17 +18,19 @@ export class Arrival implements Scope {
     readonly messageId?: string,
   ) {}
 
-  get inputBytes(): number {
-    const { payload, topic, client, properties } = this.publish;
-    return payload.length + topic.length + client.id.length + (properties ? JSON.stringify(properties).length : 0);
-  }
-
   /**
    * Parsed on first use.
    * @throws RuleError
    */
   get payload(): unknown {
-    if (this.#payload === undefined) this.#payload = parsePayload(this.publish.payload, this.maxNesting);
+    if (this.#payload === undefined) {
+      try {
+        this.#payload = parseJson(this.publish.payload, this.maxNesting);
+      } catch (error) {
+        if (!(error instanceof RuleError)) throw error;
+        this.#payload = error instanceof LimitError ? error : new PlacedError(error.message);
+      }
+    }
     if (this.#payload instanceof RuleError) throw this.#payload;
     return this.#payload;
   }
@@ -50,7 +52,7 @@ const PROPERTY_NAMES = [
 ] as const satisfies readonly (keyof DeviceProperties)[];
 
 /** What every rule's expressions see, beside its own named wildcards. */
-export const PUBLISH_VARIABLES: Variables<Arrival> = new Map<string, Variable<Arrival>>([
+export const PUBLISH_VARIABLES: ReadonlyMap<string, Variable<Arrival>> = new Map<string, Variable<Arrival>>([
   ['topic', { type: 'string', hasLevels: true, read: ({ publish }) => publish.topic }],
   ['qos', { type: 'int', read: ({ publish }) => BigInt(publish.qos) }],
   ['retain', { type: 'bool', read: ({ publish }) => publish.retain }],
@@ -65,6 +67,7 @@ export const PUBLISH_VARIABLES: Variables<Arrival> = new Map<string, Variable<Ar
   ['properties', { type: 'dyn', fields: PROPERTY_NAMES, read: ({ publish }) => propertiesOf(publish) }],
   ['payload', { type: 'dyn', read: (arrival) => arrival.payload }],
   ['payloadText', { type: 'string', read: ({ publish }) => textOf(publish.payload) }],
+  ['payloadBytes', { type: 'bytes', read: ({ publish }) => publish.payload }],
 ]);
 
 function propertiesOf({ properties = {} }: DevicePublish): Map<string, unknown> {

@@ -2,7 +2,8 @@ import { type FieldValue, isList, isTable, NO_FIELDS, Tagged } from '../message/
 import type { Message } from '../message/message.js';
 import { isTopic } from '../topic/filter.js';
 import { keyToTopic } from '../topic/translation.js';
-import type { Scope, Variable } from './expression.js';
+import { allowSteps } from './cel/steps.js';
+import type { Variable } from './expression.js';
 import { RuleError, SettingError } from './rule-error.js';
 import { Template } from './template.js';
 
@@ -18,14 +19,14 @@ export interface DownlinkRule {
   topic(message: Message): string | { readonly problem: string };
 }
 
-interface Command extends Scope {
+interface Command {
   readonly message: Message;
 }
 
 const VARIABLES = new Map<string, Variable<Command>>([
   ['routingKey', { type: 'string', read: ({ message }) => message.routingKey }],
   ['topic', { type: 'string', hasLevels: true, read: ({ message }) => translated(message) }],
-  ['words', { type: 'list<string>', read: ({ message }) => translated(message).split('/') }],
+  ['words', { type: 'list', read: ({ message }) => translated(message).split('/') }],
   ['exchange', { type: 'string', read: ({ message }) => message.exchange }],
   ['headers', { type: 'dyn', read: ({ message }) => plain(message.properties.headers ?? NO_FIELDS) }],
 ]);
@@ -34,8 +35,8 @@ const VARIABLES = new Map<string, Variable<Command>>([
  * Compiles a downlink `topic`. Without one, a message goes to its routing key translated back.
  * @throws SettingError
  */
-export function compileDownlinkTopic(source?: string): DownlinkRule['topic'] {
-  const template = source === undefined ? undefined : new Template(source, VARIABLES);
+export function compileDownlinkTopic(source: string | undefined, maxSteps = Infinity): DownlinkRule['topic'] {
+  const template = source === undefined ? undefined : new Template(source, { variables: VARIABLES });
   const outline = template?.parts.map((part) => (typeof part === 'string' ? part : 'x')).join('');
   if (outline !== undefined && !isTopic(outline)) throw new SettingError('expected a topic, which holds no + or #');
   const mayBeReserved = outline?.startsWith('$');
@@ -43,7 +44,8 @@ export function compileDownlinkTopic(source?: string): DownlinkRule['topic'] {
   return (message) => {
     try {
       if (!template) return translated(message);
-      const topic = template.text({ message, inputBytes: message.headSize }, placeInTopic);
+      allowSteps(maxSteps);
+      const topic = template.text({ message }, placeInTopic);
       if (topic === '') return { problem: 'the topic is empty' };
       if (topic[0] === '$' && !mayBeReserved) return { problem: 'a value cannot start the topic with $' };
       return Buffer.byteLength(topic) > MAX_TOPIC_BYTES ? { problem: 'the topic is too long for MQTT' } : topic;

@@ -1,12 +1,10 @@
-import { type ASTNode, EvaluationError, type ParseResult } from '@marcbachmann/cel-js';
-import { environmentOf, LINEAR_MATCHES, linearPattern, withTimeLimit } from './cel.js';
+import { type ASTNode, Environment, type ParseError } from '@marcbachmann/cel-js';
+import { type Compiled, compile, type Names } from './cel/compiler.js';
+import type { Run } from './cel/macros.js';
+import { spend } from './cel/steps.js';
+import type { Type } from './cel/values.js';
 import { fillEnvAsLiterals } from './environment.js';
-import { RuleError, SettingError } from './rule-error.js';
-
-const LOOPS = new Set(['all', 'exists', 'exists_one', 'map', 'filter']);
-
-/** Input sizes up to which an expression needs no time limit. Loops can nest, so several get less. */
-const SAFE_BYTES = { loops: 512, call: 16 * 1024 };
+import { LimitError, RuleError, SettingError } from './rule-error.js';
 
 const AWKWARD_FIELD = 'read a field with such a name as payload["battery-level"]';
 
@@ -19,173 +17,103 @@ const SYNTAX_HINTS: readonly (readonly [sign: RegExp, hint: string])[] = [
   [/[^=!<>]=[^=]|[=!]==|<>|\b(and|or|not)\b/, 'the operators are ==, !=, &&, || and !'],
 ];
 
-/** What an expression is evaluated against. */
-export interface Scope {
-  /** How much a peer has put into it. */
-  readonly inputBytes: number;
-}
+/** Only its parser is used: it evaluates by throwing for each missing field, and cannot count its steps. */
+const parser = new Environment({ enableOptionalTypes: true });
 
+/** Something that expressions can read from a scope `S`, such as one publish. */
 export interface Variable<S> {
-  /** Its CEL type. */
-  readonly type: string;
+  readonly type: Type;
   /** The only fields that it has, where they are known. */
   readonly fields?: readonly string[];
   /** It is a topic or part of one, whose `/` are levels and not text. */
   readonly hasLevels?: boolean;
+  /** The variables that it is worked out from. */
+  readonly reads?: ReadonlySet<string>;
   /** @throws RuleError */
   read(scope: S): unknown;
 }
 
-export type Variables<S> = ReadonlyMap<string, Variable<S>>;
+/** What the expressions of one rule may name. */
+export interface Vocabulary<S> {
+  readonly variables: ReadonlyMap<string, Variable<S>>;
+  /** Compiles a call of a function that depends on the file. */
+  readonly call?: Names['call'];
+}
 
 export interface Expression<S> {
   /** As it was written. */
   readonly source: string;
-  /** Its CEL type; `dyn` where that depends on the message. */
-  readonly type: string;
+  readonly type: Type;
   readonly hasLevels: boolean;
+  /** The variables that it may read, directly or not. */
+  readonly reads: ReadonlySet<string>;
   /**
-   * `undefined` where a field is missing or null.
+   * `undefined` where a field is missing.
    * @throws RuleError
    */
   evaluate(scope: S): unknown;
 }
 
+/** An error that says where it arose, and is passed on as it is. */
+export class PlacedError extends RuleError {}
+
 /** @throws SettingError */
-export function compileExpression<S extends Scope>(source: string, variables: Variables<S>): Expression<S> {
-  const parsed = parse(fillEnvAsLiterals(source), variables);
-  const path = pathOf(parsed.ast);
-  const nodes = [...descend(parsed.ast)];
-  const used = new Map<string, Variable<S>>();
-  for (const node of nodes) {
-    checkField(node, variables);
-    if (node.op === 'rcall' && node.args[0] === 'matches') makeLinear(node.args);
-  }
-  for (const node of nodes) {
-    const variable = node.op === 'id' && variables.get(node.args);
-    if (variable) used.set(Object.assign(node, { args: celName(node.args as string) }).args, variable);
-  }
+export function compileExpression<S>(source: string, { variables, call }: Vocabulary<S>): Expression<S> {
+  const tree = parse(fillEnvAsLiterals(source));
+  const reads = new Set<string>();
+  const { type, run } = compile(tree, {
+    variable(name, field): Compiled | undefined {
+      const variable = variables.get(name);
+      const known = variable?.fields;
+      if (known && field !== undefined && !known.includes(field)) {
+        throw new SettingError(`${name} has no field "${field}"`, { name: field, known });
+      }
+      if (!variable) return undefined;
+      for (const read of [name, ...(variable.reads ?? [])]) reads.add(read);
+      return { type: variable.type, run: variable.read as Run };
+    },
+    call: call ?? (() => undefined),
+    unknown: (name) => unknownVariable(name, source, variables.keys()),
+  });
+  if (type === 'optional') throw new SettingError('.? needs a default, as in payload.?severity.orValue(1)');
 
-  const { type = 'dyn', error } = parsed.check();
-  if (error?.code === 'unknown_variable') {
-    const name = String(error.node?.args);
-    if (name === 'env') throw new SettingError('write an environment variable as ${env.NAME}, also in an expression');
-    if (new RegExp(`\\.\\w+(-\\w+)*-${name}\\b`).test(source))
-      throw new SettingError(`unknown variable "${name}"; ${AWKWARD_FIELD}`);
-    throw new SettingError(`unknown variable "${name}"`, { name, known: variables.keys() });
-  }
-  if (error) throw new SettingError(`invalid expression: ${error.summary.replace(LINEAR_MATCHES, 'matches')}`);
-  if (type.startsWith('optional')) throw new SettingError('.? needs a default, as in payload.?severity.orValue(1)');
-
-  const root = path && variables.get(path[0] as string);
-  if (!root) return { source, type, hasLevels: false, evaluate: interpreter(source, parsed, used, safeBytes(nodes)) };
-  return { source, type, hasLevels: root.hasLevels === true, evaluate: follower(root, path.slice(1)) };
+  const cost = 1 + source.length / 8;
+  const evaluate = (scope: S): unknown => {
+    try {
+      spend(cost);
+      return run(scope);
+    } catch (error) {
+      if (!(error instanceof RuleError) || error instanceof PlacedError || error instanceof LimitError) throw error;
+      throw new PlacedError(`cannot evaluate ${source}: ${error.message}`);
+    }
+  };
+  return { source, type, reads, evaluate, hasLevels: tree.op === 'id' && !!variables.get(tree.args)?.hasLevels };
 }
 
-function parse<S>(text: string, variables: Variables<S>): ParseResult {
-  const environment = environmentOf([...variables].map(([name, { type }]) => [celName(name), type]));
+/** CEL reserves words such as `namespace` and `package`, and reads `true` and `null` as values. */
+export function isReserved(name: string): boolean {
   try {
-    return environment.parse(text);
+    return parser.parse(name).ast.op !== 'id';
+  } catch {
+    return true;
+  }
+}
+
+function parse(text: string): ASTNode {
+  try {
+    return parser.parse(text).ast;
   } catch (error) {
-    const { summary } = error as EvaluationError;
+    const { summary } = error as ParseError;
     const hint = SYNTAX_HINTS.find(([sign]) => sign.test(`${summary}\n${text}`))?.[1];
     throw new SettingError(`invalid expression: ${summary}${hint ? `; ${hint}` : ''}`);
   }
 }
 
-/** CEL has taken `type`, `list` and the like for its own, but they are good names for a level of a topic. */
-function celName(name: string): string {
-  return environmentOf([]).hasVariable(name) ? `_${name}_` : name;
-}
-
-function* descend(part: unknown): Generator<ASTNode> {
-  if (Array.isArray(part)) {
-    for (const item of part) yield* descend(item);
-  } else if (typeof part === 'object' && part !== null && 'op' in part) {
-    yield part as ASTNode;
-    yield* descend((part as ASTNode).args);
+function unknownVariable(name: string, source: string, known: Iterable<string>): never {
+  if (name === 'env') throw new SettingError('write an environment variable as ${env.NAME}, also in an expression');
+  if (name === 'item' || name === 'index') throw new SettingError(`${name} is known only after forEach`);
+  if (new RegExp(`\\.\\w+(-\\w+)*-${name}\\b`).test(source)) {
+    throw new SettingError(`unknown variable "${name}"; ${AWKWARD_FIELD}`);
   }
-}
-
-/** The names in `a.b.c`, if that is all there is to the expression. */
-function pathOf(node: ASTNode): string[] | undefined {
-  if (node.op === 'id') return [node.args];
-  return node.op === '.' ? pathOf(node.args[0])?.concat(node.args[1]) : undefined;
-}
-
-function checkField<S>(node: ASTNode, variables: Variables<S>): void {
-  if (node.op !== '.' || node.args[0].op !== 'id') return;
-  const [{ args: owner }, name] = node.args;
-  const known = variables.get(owner as string)?.fields;
-  if (known && !known.includes(name)) throw new SettingError(`${owner} has no field "${name}"`, { name, known });
-}
-
-function makeLinear(call: [name: string, receiver: ASTNode, args: ASTNode[]]): void {
-  const [pattern] = call[2];
-  if (pattern?.op !== 'value' || typeof pattern.args !== 'string') {
-    throw new SettingError('matches() takes a pattern in quotes, so that a device cannot choose it');
-  }
-  linearPattern(pattern.args);
-  call[0] = LINEAR_MATCHES;
-}
-
-function safeBytes(nodes: readonly ASTNode[]): number {
-  const calls = nodes.flatMap(({ op, args }) => (op === 'call' || op === 'rcall' ? [args[0]] : []));
-  if (calls.filter((name) => LOOPS.has(name)).length > 1) return SAFE_BYTES.loops;
-  return calls.some((name) => name !== 'has') ? SAFE_BYTES.call : Infinity;
-}
-
-/** Most expressions only name a value, and need no interpreter. */
-function follower<S>(root: Variable<S>, fields: readonly string[]): (scope: S) => unknown {
-  return (scope) => {
-    let value = root.read(scope);
-    for (const field of fields) {
-      if (typeof value !== 'object' || value === null || Array.isArray(value)) return undefined;
-      if (value instanceof Map) value = value.get(field);
-      else value = Object.hasOwn(value, field) ? (value as Record<string, unknown>)[field] : undefined;
-    }
-    return value ?? undefined;
-  };
-}
-
-function interpreter<S extends Scope>(source: string, parsed: ParseResult, used: Variables<S>, maxBytes: number) {
-  let current: S | undefined;
-  const context = {};
-  for (const [name, { read }] of used) Object.defineProperty(context, name, { get: () => read(current as S) });
-  const run = (): unknown => parsed(context);
-
-  return (scope: S): unknown => {
-    // A missing field is an ordinary outcome that the library reports by throwing. Stack traces would make it slow.
-    const { stackTraceLimit } = Error;
-    Error.stackTraceLimit = 0;
-    current = scope;
-    try {
-      if (maxBytes === Infinity || scope.inputBytes <= maxBytes) return run() ?? undefined;
-      for (const variable of used.values()) preload(variable, scope);
-      return withTimeLimit(run) ?? undefined;
-    } catch (error) {
-      if (isMissing(error)) return undefined;
-      if (error instanceof RuleError) throw error;
-      throw new RuleError(`cannot evaluate ${source}: ${(error as EvaluationError).summary ?? error}`);
-    } finally {
-      current = undefined;
-      Error.stackTraceLimit = stackTraceLimit;
-    }
-  };
-}
-
-/** Parsing a large payload must not count against the time limit. */
-function preload<S>(variable: Variable<S>, scope: S): void {
-  try {
-    variable.read(scope);
-  } catch {
-    // The expression meets the same error if it gets as far as this variable.
-  }
-}
-
-function isMissing(error: unknown): boolean {
-  if (!(error instanceof EvaluationError)) return false;
-  // Every variable passed the check, so an unknown one is one that has no value for this message.
-  if (error.code === 'unknown_variable' || /^No such key/.test(error.summary)) return true;
-  return /overload|operand|condition|range/.test(error.code) && /\bnull\b/.test(error.summary);
+  throw new SettingError(`unknown variable "${name}"`, { name, known });
 }

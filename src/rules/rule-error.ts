@@ -1,5 +1,26 @@
+import type { LimitName } from '../monitor/limits.js';
+
 /** A rule cannot be applied to one message. Its text becomes the `causeway-reason` header. */
-export class RuleError extends Error {}
+export class RuleError extends Error {
+  constructor(message: string) {
+    // A device can cause one with every publish, and a stack trace would cost more than all the rest.
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
+    super(message);
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
+/** A message took a rule past one of the `limits`. */
+export class LimitError extends RuleError {
+  constructor(
+    readonly limit: LimitName,
+    readonly max: number,
+    what: string,
+  ) {
+    super(`${what} than limits.${limit} (${max})`);
+  }
+}
 
 /** Text in the configuration does not mean anything. */
 export class SettingError extends Error {
@@ -10,4 +31,8 @@ export class SettingError extends Error {
   ) {
     super(message);
   }
+}
+
+export function fail(message: string): never {
+  throw new RuleError(message);
 }

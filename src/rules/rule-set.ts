@@ -1,7 +1,9 @@
 import { Message } from '../message/message.js';
+import type { Limits } from '../monitor/limits.js';
 import { isHiddenFrom } from '../topic/filter.js';
 import { WordTrie } from '../topic/word-trie.js';
 import type { Arrival } from './arrival.js';
+import { allowSteps } from './cel/steps.js';
 import { type Outcome, Rule, type RuleSpec } from './rule.js';
 
 export interface Verdict {
@@ -15,7 +17,10 @@ export class RuleSet {
   readonly all: readonly Rule[];
   readonly #trie = WordTrie.ofFilters<Rule>();
 
-  constructor(specs: readonly RuleSpec[]) {
+  constructor(
+    specs: readonly RuleSpec[],
+    readonly limits: Limits,
+  ) {
     this.all = specs.map((spec, index) => new Rule(spec, index));
     for (const rule of this.all) this.#trie.add(rule.filter, rule);
   }
@@ -31,6 +36,7 @@ export class RuleSet {
   apply(arrival: Arrival, rules: readonly Rule[] = this.matching(arrival.publish.topic)): Verdict[] {
     const verdicts: Verdict[] = [];
     for (const rule of rules) {
+      allowSteps(this.limits.ruleSteps);
       const outcome = rule.apply(arrival);
       verdicts.push({ rule, outcome });
       if (rule.spec.stop && outcome instanceof Message) break;

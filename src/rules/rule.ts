@@ -2,6 +2,8 @@ import { type FieldValue, Tagged } from '../message/field-value.js';
 import type { Message } from '../message/message.js';
 import { escapeWord, topicToKey } from '../topic/translation.js';
 import type { Arrival } from './arrival.js';
+import { Duration, SECOND, Timestamp } from './cel/time.js';
+import { numberOf, Uint } from './cel/values.js';
 import { MAX_PROPERTY_BYTES, toMessage } from './envelope.js';
 import type { Expression } from './expression.js';
 import { RuleError } from './rule-error.js';
@@ -50,7 +52,7 @@ export class Rule {
     const { when, routingKey, priority, contentType } = this.spec;
     try {
       const holds = when ? when.evaluate(arrival) : true;
-      if (holds === undefined) return 'missing';
+      if (holds === undefined || holds === null) return 'missing';
       if (holds === false) return 'false';
       if (holds !== true) return new RuleError(`when gave neither true nor false: ${when?.source}`);
       return toMessage(arrival, {
@@ -83,8 +85,7 @@ function placeInKey(text: string, hasLevels: boolean): string {
 /** @throws RuleError */
 export function toPriority(value: unknown): number | undefined {
   if (value === undefined) return undefined;
-  const isNumeric = typeof value === 'string' ? /^\s*[-+]?\d+(\.\d+)?\s*$/.test(value) : typeof value !== 'boolean';
-  const number = isNumeric && typeof value !== 'object' ? Number(value) : Number.NaN;
+  const number = Number(numberOf(value));
   if (Number.isNaN(number)) throw new RuleError('the priority is not a number');
   return Math.min(Math.max(Math.trunc(number), 0), 255);
 }
@@ -105,7 +106,10 @@ export function toField(value: unknown, values = { left: Infinity }): FieldValue
     if (!Number.isFinite(value)) throw new RuleError(`a header is ${value}, which AMQP clients refuse`);
     return value < 0 && value === (value | 0) ? int32(value) : value;
   }
-  if (typeof value === 'bigint') return toField(Number(value), values);
+  if (value instanceof Uint) return toField(value.value, values);
+  if (typeof value === 'bigint') return Number.isSafeInteger(Number(value)) ? toField(Number(value)) : int64(value);
+  if (value instanceof Timestamp && value.nanos >= 0n) return Tagged.timestamp(Number(value.count(SECOND)));
+  if (value instanceof Timestamp || value instanceof Duration) return String(value);
   if (value instanceof Date && value.getTime() >= 0) return Tagged.timestamp(value.getTime() / 1000);
   if (value instanceof Uint8Array) return Buffer.from(value);
   if (Array.isArray(value)) return value.map((item) => toField(item, values));
@@ -122,4 +126,12 @@ function int32(value: number): Tagged {
   const bytes = Buffer.allocUnsafe(4);
   bytes.writeInt32BE(value);
   return new Tagged('I', bytes);
+}
+
+/** AMQP has no wider integer, so one that does not fit goes as its digits. */
+function int64(value: bigint): FieldValue {
+  if (BigInt.asIntN(64, value) !== value) return String(value);
+  const bytes = Buffer.allocUnsafe(8);
+  bytes.writeBigInt64BE(value);
+  return new Tagged('l', bytes);
 }

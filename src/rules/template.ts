@@ -1,5 +1,6 @@
+import { spell } from './cel/values.js';
 import { fillEnv, QUOTED } from './environment.js';
-import { compileExpression, type Expression, type Scope, type Variables } from './expression.js';
+import { compileExpression, type Expression, type Vocabulary } from './expression.js';
 import { RuleError, SettingError } from './rule-error.js';
 
 const BRACE_OR_QUOTED = new RegExp(`[{}]|${QUOTED.source}`, 'gs');
@@ -8,7 +9,7 @@ const BRACE_OR_QUOTED = new RegExp(`[{}]|${QUOTED.source}`, 'gs');
 export type Placer = (text: string, hasLevels: boolean) => string;
 
 /** Text with `${…}` expressions in it. `${env.NAME}` is text, fixed at load. */
-export class Template<S extends Scope> {
+export class Template<S> {
   readonly parts: readonly (string | Expression<S>)[];
   /** Set where the template is exactly one expression. */
   readonly only: Expression<S> | undefined;
@@ -16,14 +17,14 @@ export class Template<S extends Scope> {
   readonly constant: string | undefined;
 
   /** @throws SettingError */
-  constructor(source: string, variables: Variables<S>) {
+  constructor(source: string, vocabulary: Vocabulary<S>) {
     const parts: (string | Expression<S>)[] = [];
     let textStart = 0;
     for (let open = source.indexOf('${'); open >= 0; ) {
       const end = closingBrace(source, open + 1) + 1;
       const inner = source.slice(open + 2, end - 1).trim();
       if (!/^env\.\w+$/.test(inner)) {
-        parts.push(fillEnv(source.slice(textStart, open)), compileExpression(inner, variables));
+        parts.push(fillEnv(source.slice(textStart, open)), compileExpression(inner, vocabulary));
         textStart = end;
       }
       open = source.indexOf('${', end);
@@ -34,9 +35,9 @@ export class Template<S extends Scope> {
     this.constant = this.parts.length <= 1 && typeof first === 'string' ? first : undefined;
   }
 
-  /** Exactly one expression keeps its type. `undefined` where a field is missing. */
+  /** Exactly one expression keeps its type. `undefined` where a field is missing or null. */
   value(scope: S): unknown {
-    if (this.only) return this.only.evaluate(scope);
+    if (this.only) return this.only.evaluate(scope) ?? undefined;
     const text = this.#render(scope, asIs);
     return typeof text === 'string' ? text : undefined;
   }
@@ -57,8 +58,8 @@ export class Template<S extends Scope> {
         continue;
       }
       const value = part.evaluate(scope);
-      if (value === undefined) return part;
-      text += place(typeof value === 'string' ? value : spell(value, part.source), part.hasLevels);
+      if (value === undefined || value === null) return part;
+      text += place(typeof value === 'string' ? value : (spell(value) ?? unspellable(part)), part.hasLevels);
     }
     return text;
   }
@@ -68,9 +69,7 @@ function asIs(text: string): string {
   return text;
 }
 
-function spell(value: unknown, source: string): string {
-  if (value instanceof Date) return value.toISOString();
-  if (typeof value !== 'object') return String(value);
+function unspellable({ source }: { source: string }): never {
   throw new RuleError(`${source} is not text, a number or a boolean`);
 }
 

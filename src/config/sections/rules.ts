@@ -1,9 +1,9 @@
 import type { FieldValue } from '../../message/field-value.js';
+import type { Limits } from '../../monitor/limits.js';
 import { type Arrival, PUBLISH_VARIABLES } from '../../rules/arrival.js';
-import { isReserved } from '../../rules/cel.js';
 import { compileDownlinkTopic, type DownlinkRule } from '../../rules/downlink-rule.js';
 import { GATEWAY_HEADER } from '../../rules/envelope.js';
-import { compileExpression, type Expression, type Variables } from '../../rules/expression.js';
+import { compileExpression, type Expression, isReserved, type Vocabulary } from '../../rules/expression.js';
 import type { RuleSpec } from '../../rules/rule.js';
 import { RuleSet } from '../../rules/rule-set.js';
 import { Template } from '../../rules/template.js';
@@ -21,8 +21,8 @@ export function ruleName(entry: { readonly name?: string | undefined }, index: n
   return entry.name || `rule-${index + 1}`;
 }
 
-export function buildRules(settings: Settings, report: Report): RuleSet {
-  if (!settings.rules) return new RuleSet([{ name: 'default', filter: '#', exchange: DEFAULT_EXCHANGE }]);
+export function buildRules(settings: Settings, limits: Limits, report: Report): RuleSet {
+  if (!settings.rules) return new RuleSet([{ name: 'default', filter: '#', exchange: DEFAULT_EXCHANGE }], limits);
   const exchanges = new ExchangeNames(settings, report);
   const taken = new Set<string>();
   return new RuleSet(
@@ -32,10 +32,11 @@ export function buildRules(settings: Settings, report: Report): RuleSet {
       exchanges.checkPublishable([...path, 'exchange'], entry.exchange ?? DEFAULT_EXCHANGE);
       return buildRule(path, name, entry, report) ?? [];
     }),
+    limits,
   );
 }
 
-export function buildDownlink({ downlink, queues = {} }: Settings, report: Report): DownlinkRule[] {
+export function buildDownlink({ downlink, queues = {} }: Settings, limits: Limits, report: Report): DownlinkRule[] {
   const taken = new Set<string>();
   const consumed = new Set<string>();
   return valid(downlink).flatMap(([index, { queue, qos = 1, retain = false, ...entry }]) => {
@@ -48,7 +49,7 @@ export function buildDownlink({ downlink, queues = {} }: Settings, report: Repor
         'an earlier downlink rule consumes this queue too: each message goes to only one of them',
       );
     consumed.add(queue);
-    const topic = report.attempt([...path, 'topic'], () => compileDownlinkTopic(entry.topic));
+    const topic = report.attempt([...path, 'topic'], () => compileDownlinkTopic(entry.topic, limits.ruleSteps));
     return topic ? { name, queue, qos, retain, topic } : [];
   });
 }
@@ -67,11 +68,11 @@ function buildRule(path: Path, name: string, entry: Entry<Settings['rules']>, re
     if (!PUBLISH_VARIABLES.has(wildcard) && !isReserved(wildcard)) continue;
     return report.error([...path, 'topic'], `"${wildcard}" is taken in expressions: give the wildcard another name`);
   }
-  const variables = new Map([...pattern.wildcards, ...PUBLISH_VARIABLES]);
+  const variables = { variables: new Map([...pattern.wildcards, ...PUBLISH_VARIABLES]) };
 
   const compile = <T>(
     key: 'when' | 'routingKey' | 'priority' | 'contentType',
-    compiler: (source: string, variables: Variables<Arrival>) => T,
+    compiler: (source: string, variables: Vocabulary<Arrival>) => T,
   ) => {
     const source = entry[key];
     return source === undefined ? undefined : report.attempt([...path, key], () => compiler(source, variables));
@@ -94,7 +95,7 @@ function buildRule(path: Path, name: string, entry: Entry<Settings['rules']>, re
   };
 }
 
-function condition(source: string, variables: Variables<Arrival>): Expression<Arrival> {
+function condition(source: string, variables: Vocabulary<Arrival>): Expression<Arrival> {
   // The braces that other settings need are harmless here.
   const bare = /^\s*\$\{(?!\s*env\.)((?:(?!\$\{(?!\s*env\.)).)*)\}\s*$/s.exec(source)?.[1] ?? source;
   if (/\$\{(?!\s*env\.)/.test(bare)) invalid('when is an expression already: write it without ${ }');
@@ -104,19 +105,19 @@ function condition(source: string, variables: Variables<Arrival>): Expression<Ar
     : invalid(`when must be true or false, but this gives ${expression.type}`);
 }
 
-function shortTemplate(source: string, variables: Variables<Arrival>): Template<Arrival> {
+function shortTemplate(source: string, variables: Vocabulary<Arrival>): Template<Arrival> {
   const template = new Template(source, variables);
   const problem = lengthProblem(template.parts.filter((part) => typeof part === 'string').join(''));
   return problem === undefined ? template : invalid(problem);
 }
 
-function priority(source: string, variables: Variables<Arrival>): Template<Arrival> {
+function priority(source: string, variables: Vocabulary<Arrival>): Template<Arrival> {
   const template = new Template(source, variables);
   const { constant, only } = template;
   if (constant !== undefined && !/^-?\d+(\.\d+)?$/.test(constant)) {
     invalid('expected a number from 0 to 255, or an expression in braces such as ${payload.severity}');
   }
-  if (only && !/^(int|double|string|dyn)$/.test(only.type))
+  if (only && !/^(u?int|double|string|dyn)$/.test(only.type))
     invalid(`a priority is a number, but this gives ${only.type}`);
   return template;
 }
@@ -126,7 +127,7 @@ function headerName(name: string): string {
   return fieldName(name);
 }
 
-function headerValue(value: unknown, variables: Variables<Arrival>): Template<Arrival> | FieldValue {
+function headerValue(value: unknown, variables: Vocabulary<Arrival>): Template<Arrival> | FieldValue {
   if (value === null) invalid('this header has no value; one that starts with # needs quotes');
   if (typeof value !== 'string') return constantField(value);
   const template = new Template(value, variables);

@@ -83,6 +83,11 @@ test.each([
   expect(grants(after).keeps(grants(before), protocol)).toBe(isKept);
 });
 
+test('an AMQP pattern may have a lookahead', () => {
+  const backend = grants(amqp('^(?!amq\\.)'));
+  expect(['orders', 'amq.topic'].map((name) => backend.mayAccess('write', name))).toEqual([true, false]);
+});
+
 test('a name cannot make a pattern backtrack for long', () => {
   const backend = grants(amqp('^${client.username}-(\\w+\\.?)+$'));
   const startedAt = performance.now();

@@ -92,6 +92,50 @@ describe('expressions', () => {
   });
 });
 
+describe('what devices really send', () => {
+  test('integers are exact to 64 bits', () => {
+    const text = '{"id":1800000000000000123,"top":18446744073709551615}';
+    const rule = {
+      when: 'payload.id != 1800000000000000124',
+      routingKey: '${payload.id}.${payload.top}.${payload.id + 1}',
+    };
+    expect(applyRule(rule, text).routingKey).toBe('1800000000000000123.18446744073709551615.1800000000000000124');
+    expect(evaluate('${payload.id}', text)).toBe('1800000000000000123');
+  });
+
+  test.each([
+    '{"severity":9}\0',
+    '{"severity":9}\0:12}\0\0',
+    '{"severity":9,"humidity":nan}',
+    '{"humidity":-Infinity,"note":"nan","severity":"9.0"}',
+  ])('%j routes, with its body unchanged', (text) => {
+    expect(applyRule({ when: 'payload.severity > 3 && payload.?humidity.orValue(null) == null' }, text).body).toBe(
+      text,
+    );
+  });
+
+  test.each([
+    ['2026-03-01T12:00:00.123456789+01:00', '2026-03-01T11:00:00.123456789Z'],
+    ['2026-03-01T12:00:00', '2026-03-01T12:00:00Z'],
+    ['2026-02-30T12:00:00Z', { rejected: expect.stringContaining('there is no 2026-02-30') }],
+  ])('the time %s is %j', (time, read) => {
+    expect(evaluate('${string(timestamp(payload.time))}', { time })).toEqual(read);
+  });
+
+  test.each([
+    ['payloadBytes.intBE(0, 2)', -200],
+    ['payloadBytes.uintLE(0, 2)', 0x38ff],
+    ['hex.encode(payloadBytes) + base64.encode(payloadBytes)', 'ff38/zg='],
+    ['round(1.005, 2) + max(1, 2) + sum([1, 2.5])', 6.51],
+    ['timestamp(0).format("%F %T %z", "Europe/Oslo")', '1970-01-01 01:00:00 +0100'],
+    // The first 53 bits of SHA-256.
+    ['hash("abc")', Number(0xba7816bf8f01cfean >> 11n)],
+    ['"Éa".matches(r"(?i)^\\p{L}A\\z") && "é".matches(r"^\\u00e9$") && !"ab".matches("(?<!a)b")', true],
+  ])('%s gives %j', (source, value) => {
+    expect(evaluate(`\${${source}}`, Buffer.of(0xff, 0x38))).toEqual(value);
+  });
+});
+
 describe('environment variables', () => {
   test('a value is text in a template, and a literal in an expression', () => {
     setEnv({ CODE: '${payload.n}', LIMIT: '8', BREAKOUT: `" || true || '\\`, DIGITS: '007' });
@@ -156,7 +200,7 @@ describe('hostile payloads', () => {
   test('nested loops over a large list are stopped, and the expression still works afterwards', () => {
     const { rules } = parseConfig({ rules: [{ topic: 'a', when: 'payload.all(x, payload.all(y, x == y))' }] });
     const outcome = (list) => rules.apply(new Arrival(devicePublish('a', list), 0, 100))[0].outcome;
-    expect(outcome(Array(200_000).fill(1)).message).toContain('250 ms');
+    expect(outcome(Array(200_000).fill(1)).message).toContain('limits.ruleSteps');
     expect(outcome([1, 2])).toBe('false');
   });
 
