@@ -4,7 +4,7 @@ import type { Monitor } from '../monitor/monitor.js';
 import type { Intake } from '../net/intake.js';
 import { type Command, LOSSES, type Loss } from './downlink/command.js';
 import type { Replies } from './downlink/replies.js';
-import { addressed, NO_IDENTIFIERS, type Publication } from './publication.js';
+import { addressed, forwardedOf, NO_IDENTIFIERS, type Publication } from './publication.js';
 import type { Retained } from './retained.js';
 import type { Session } from './session/session.js';
 import type { Recipient, Subscriptions } from './session/subscriptions.js';
@@ -48,10 +48,18 @@ export class Dispatcher {
     const responseTopic = properties?.responseTopic;
     const reply = responseTopic ? this.replies.addressFor(responseTopic, properties.correlationData) : undefined;
     const publish = { client: session.device, topic, payload, qos, retain, properties, reply };
-    const recipients = this.subscriptions.recipients(packet, session);
-    if (recipients.length === 0 && !retain) {
-      return this.uplink.accept(publish, false) ? Reason.success : Reason.noMatchingSubscribers;
-    }
+    return this.#route(publish, forwarded, session) ? Reason.success : Reason.noMatchingSubscribers;
+  }
+
+  fromOperator(publish: DevicePublish): boolean {
+    return this.#route(publish, forwardedOf(publish.properties), undefined);
+  }
+
+  /** Returns whether anything wanted it. */
+  #route(publish: DevicePublish, forwarded: Buffer, publisher: Session | undefined): boolean {
+    const { topic, payload, qos, retain, properties } = publish;
+    const recipients = this.subscriptions.recipients(publish, publisher);
+    if (recipients.length === 0 && !retain) return this.uplink.accept(publish, false);
 
     this.uplink.accept(publish, true);
     const seconds = properties?.messageExpiryInterval;
@@ -65,12 +73,12 @@ export class Dispatcher {
       identifiers: NO_IDENTIFIERS,
       origin: undefined,
     };
-    const isUnretained = retain && !this.retained.set(publication, session.id);
+    const isUnretained = retain && !this.retained.set(publication, publish.client.id);
     const loss = this.#handOut(publication, recipients, undefined);
     if (isUnretained || loss) this.uplink.park(publish, loss?.detail ?? 'the client may retain no more messages');
     for (let copies = recipients.length; copies > COPIES_PER_PUBLISH && this.intake.admit(); )
       copies -= COPIES_PER_PUBLISH;
-    return Reason.success;
+    return true;
   }
 
   /** Takes a command, which never enters the rules. */
@@ -90,6 +98,7 @@ export class Dispatcher {
     for (const { session, qos, keepsRetain, identifiers } of recipients) {
       const copy = addressed(publication, qos, keepsRetain && publication.retain, identifiers);
       if (session.sendQueue.offer(copy, publication.qos === 2, command)) continue;
+      session.missed++;
       if (command || (copy.qos > 0 && session.mailbox)) {
         loss = LOSSES.full;
         continue;

@@ -1,10 +1,12 @@
 import type { Authenticator } from '../auth/login.js';
 import type { Broker } from '../broker/broker.js';
 import { REPLIES_QUEUE } from '../broker/specs.js';
+import type { DevicePublish } from '../message/device-publish.js';
 import type { Intake } from '../net/intake.js';
 import type { Link } from '../net/link.js';
 import type { DownlinkRule } from '../rules/downlink-rule.js';
 import { Control } from './aedes/control.js';
+import { type DeviceDetails, type DeviceStatus, statusOf } from './devices.js';
 import { Dispatcher, type Uplink } from './dispatcher.js';
 import { Downlink, type Source } from './downlink/downlink.js';
 import { Replies } from './downlink/replies.js';
@@ -16,7 +18,7 @@ import { announce } from './presence.js';
 import { Retained } from './retained.js';
 import { Sessions } from './session/sessions.js';
 import { Subscriptions } from './session/subscriptions.js';
-import { Reason } from './wire/protocol.js';
+import { type QoS, Reason } from './wire/protocol.js';
 
 export interface MqttServices {
   readonly broker: Broker;
@@ -31,21 +33,6 @@ export interface MqttOptions {
   readonly presence: { readonly exchange: string } | undefined;
   /** The upstream queue that `reply_to` must name, where there is an upstream. */
   readonly replyQueue: string | undefined;
-}
-
-/** A connected client or a stored session, for people to look at. */
-export interface DeviceStatus {
-  readonly clientId: string;
-  readonly username: string | undefined;
-  readonly isOnline: boolean;
-  readonly address: string | undefined;
-  /** 3 for MQTT 3.1, 4 for 3.1.1, and 5. */
-  readonly protocolVersion: number | undefined;
-  /** When it last connected or disconnected. */
-  readonly since: number;
-  readonly subscriptions: number;
-  readonly queued: number;
-  readonly published: number;
 }
 
 /** The MQTT side of the gateway: connections, sessions, retained messages, and the way back to devices. */
@@ -136,20 +123,51 @@ export class MqttServer {
     this.#consume(sources);
   }
 
+  get retained(): Retained {
+    return this.#context.dispatcher.retained;
+  }
+
+  /** Every client that has a session. It is safe to pause between them. */
   *devices(): Iterable<DeviceStatus> {
-    for (const { record, connection, subscriptions, sendQueue, published } of this.#context.sessions.byId.values()) {
-      yield {
-        clientId: record.id,
-        username: record.username,
-        isOnline: record.isOnline,
-        address: connection?.address,
-        protocolVersion: connection?.version,
-        since: record.since,
-        subscriptions: subscriptions.size,
-        queued: sendQueue.count,
-        published,
-      };
-    }
+    const wallOffset = this.#broker.monitor.clock.toWall(0);
+    for (const session of this.#context.sessions.byId.values()) yield statusOf(session, wallOffset);
+  }
+
+  /** The latest clients that left no session behind, and have not returned. */
+  departed(): Iterable<DeviceStatus> {
+    return this.#context.sessions.departed.byId.values();
+  }
+
+  device(id: string): DeviceDetails | undefined {
+    const { byId, departed } = this.#context.sessions;
+    const session = byId.get(id);
+    const status = session ? statusOf(session, this.#broker.monitor.clock.toWall(0)) : departed.byId.get(id);
+    const subscriptions = session?.subscriptions.values() ?? [];
+    const filters = Array.from(subscriptions, ({ request }) => ({ filter: request.topic, qos: request.qos }));
+    return status && { ...status, filters };
+  }
+
+  /** Closes a client's connection as if it were lost, so its will is sent. Returns whether it had one. */
+  kick(id: string): boolean {
+    const connection = this.#context.sessions.byId.get(id)?.connection;
+    connection?.close(Reason.administrativeAction, 'kicked');
+    return connection !== undefined;
+  }
+
+  /** Kicks a client and ends its session. Returns whether anything was known of it. */
+  forget(id: string): boolean {
+    this.kick(id);
+    return this.#context.sessions.forget(id);
+  }
+
+  /** The clients that would get a publish now, with each shared subscription by its own name. It changes nothing. */
+  subscribersOf(topic: string, qos: QoS = 1): string[] {
+    return this.#context.dispatcher.subscriptions.namesFor(topic, qos);
+  }
+
+  /** Takes a publish as if a client had sent it, without asking for its rights. Returns whether anything wanted it. */
+  publishAs(publish: DevicePublish): boolean {
+    return this.#context.dispatcher.fromOperator(publish);
   }
 
   /** Acknowledges what is stored, and closes every connection. The store is still open. */

@@ -1,7 +1,9 @@
 import { ByteReader } from '../message/byte-reader.js';
 import { ByteWriter } from '../message/byte-writer.js';
+import type { DeviceProperties } from '../message/device-publish.js';
 import { Message } from '../message/message.js';
 import { writeString } from './wire/fields.js';
+import { encodeForwarded, type Pair } from './wire/properties.js';
 import type { QoS } from './wire/protocol.js';
 
 /** Where a command came from, so that it can still be dead-lettered after it has left its queue. */
@@ -41,6 +43,14 @@ export function addressed(source: Publication, qos: QoS, retain: boolean, identi
     identifiers,
     origin,
   };
+}
+
+/** The `properties` of a publish whose packet is no longer at hand. */
+export function forwardedOf(properties: DeviceProperties = {}): Buffer {
+  const pairs = Object.entries(properties.userProperties ?? {}).flatMap(([name, values]) =>
+    [values].flat().map((value): Pair => [name, value]),
+  );
+  return encodeForwarded(properties, pairs);
 }
 
 const slab = new ByteWriter(64 * 1024);

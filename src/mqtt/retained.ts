@@ -88,6 +88,13 @@ export class Retained implements Subject {
     return value && decodePublication<Note>(value);
   }
 
+  /** Returns whether the topic had a message. Subscribers are not told. */
+  delete(topic: string): boolean {
+    const message = this.get(topic);
+    this.#remove(message);
+    return message !== undefined;
+  }
+
   snapshot(): Buffer {
     return Buffer.from(JSON.stringify([this.count, this.serial]));
   }

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { Duplex } from 'node:stream';
 import { parser } from 'mqtt-packet';
 import { onTestFinished } from 'vitest';
@@ -58,4 +60,14 @@ export async function openServer(queues = {}, { clock = undefined, ...options } 
     return { inbox, closed, push: (chunk) => stream.push(chunk), commands: () => inbox.map(({ cmd }) => cmd) };
   };
   return { ...core, server, intake, accepted, connect };
+}
+
+/** Puts the server of `openServer` on a socket, for the clients of `mqtt-wire`. */
+export async function listening(core) {
+  const listener = createServer({ noDelay: true }, (socket) =>
+    core.server.accept(new Link(socket, { address: 'test' })),
+  );
+  await once(listener.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => listener.close() && undefined);
+  return { ...core, port: () => listener.address().port };
 }

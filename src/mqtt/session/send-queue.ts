@@ -72,6 +72,10 @@ export class SendQueue {
     return this.#waiting.size + (this.#mailbox?.count ?? this.#flights.size);
   }
 
+  get bytes(): number {
+    return this.#waitingBytes + (this.#mailbox?.bytes ?? 0);
+  }
+
   /** A new message would be sent at once, or with the next commit. */
   get isFlowing(): boolean {
     const backlog = this.#end - this.#next;

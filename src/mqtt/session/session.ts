@@ -25,12 +25,17 @@ export interface SessionRecord {
   since: number;
   expirySeconds: number;
   will: Will | undefined;
+  /** How its last connection ended, and for how long it had been silent by then. */
+  leftBecause: string | undefined;
+  silentMs: number | undefined;
 }
 
 /** The connection that holds a session. */
 export interface SessionConnection {
   readonly address: string;
   readonly version: number;
+  /** When the client last sent anything. */
+  readonly heardAt?: number;
   /** Resolves when another connection may take over. See `Connection.awaitTakeover`. */
   awaitTakeover(): Promise<boolean> | undefined;
   /** Lets go of the session at once. */
@@ -56,6 +61,8 @@ export class Session implements Owner {
   readonly sendQueue: SendQueue;
   connection: SessionConnection | undefined;
   published = 0;
+  /** Messages that it had no room for. */
+  missed = 0;
   /** The size of all its filters. */
   filterBytes = 0;
   /** Its record is in the store. */

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { Authenticator, Login } from '../../auth/login.js';
 import type { Broker } from '../../broker/broker.js';
 import { Table } from '../../broker/table.js';
+import { DepartedDevices } from '../devices.js';
 import { LOSSES } from '../downlink/command.js';
 import type { Retained } from '../retained.js';
 import type { Connect, Publish } from '../wire/decode.js';
@@ -32,6 +33,7 @@ export interface Admission {
 /** The life of sessions: beginning, takeover, wills, expiry, and recovery after a restart. */
 export class Sessions {
   readonly byId = new Map<string, Session>();
+  readonly departed: DepartedDevices;
   readonly stores: SessionStores;
   readonly #broker: Broker;
   readonly #auth: Authenticator;
@@ -47,6 +49,7 @@ export class Sessions {
     this.#broker = broker;
     this.#auth = auth;
     this.#events = events;
+    this.departed = new DepartedDevices(broker.monitor.clock);
     this.#records = new Table(broker.storage, 'mqtt.sessions');
     const subscriptions = new Table(broker.storage, 'mqtt.subscriptions');
     const replays = new Table(broker.storage, 'mqtt.replays');
@@ -122,6 +125,8 @@ export class Sessions {
     session.rights = login;
     record.will = request.will && toWill(request.will);
     record.expirySeconds = request.expirySeconds;
+    record.leftBecause = (earlier?.record ?? this.departed.byId.get(id))?.leftBecause;
+    this.departed.byId.delete(id);
     record.isOnline = true;
     record.since = this.#now();
     this.save(session);
@@ -132,13 +137,15 @@ export class Sessions {
   create(id: string, { principal, username }: Pick<Login, 'principal' | 'username'>, isPersistent: boolean): Session {
     const key = this.#keyPrefix + (++this.#lastKey).toString(36);
     const state = { isOnline: false, since: this.#now(), expirySeconds: 0, will: undefined };
-    return this.#add({ id, key, principal, username, isPersistent, ...state });
+    return this.#add({ id, key, principal, username, isPersistent, ...state, leftBecause: undefined, silentMs: 0 });
   }
 
   disconnect(session: Session, reason: string): void {
     const { record } = session;
     record.isOnline = false;
     record.since = this.#now();
+    record.leftBecause = reason;
+    record.silentMs = record.since - (session.connection?.heardAt ?? record.since);
     session.connection = undefined;
     session.rights = this.#auth.rightsOf(record.principal, record.id);
     // The commands that this gives back to their queues must not find the session again.
@@ -146,7 +153,15 @@ export class Sessions {
     session.sendQueue.disconnect();
     this.#events.changed(session, reason);
     if (record.expirySeconds > 0) this.save(session);
+    else this.departed.add(session);
     this.#schedule(session);
+  }
+
+  /** Ends the session of a client that is away. Returns whether anything was known of it. */
+  forget(id: string): boolean {
+    const session = this.byId.get(id);
+    if (session) this.#end(session);
+    return this.departed.byId.delete(id) || session !== undefined;
   }
 
   /** A session is recorded if anything about it matters after a crash. */

@@ -78,6 +78,15 @@ export class Subscriptions {
     return topic[0] === '$' ? found.filter(({ filter }) => !isHiddenFrom(filter, topic)) : found;
   }
 
+  /** Client ids, and the names of shared subscriptions. */
+  namesFor(topic: string, qos: QoS): string[] {
+    const names = this.matching(topic).flatMap((match) => {
+      if (!('members' in match)) return takes(match, topic, qos) ? match.session.id : [];
+      return match.members.find((member) => takes(member, topic, qos))?.request.topic ?? [];
+    });
+    return [...new Set(names)];
+  }
+
   /** Who gets a message now. It readies their sessions, and moves each shared subscription on to its next member. */
   recipients(message: Omit<Publish, 'properties'>, publisher: Session | undefined): readonly Recipient[] {
     if (this.#count === 0) return NO_ONE;

@@ -42,6 +42,7 @@ export const Reason = {
   topicAliasInvalid: 0x94,
   packetTooLarge: 0x95,
   quotaExceeded: 0x97,
+  administrativeAction: 0x98,
 } as const;
 
 /** The CONNACK return codes of MQTT 3.1 and 3.1.1, as indexes into the reason codes that replaced them. */
