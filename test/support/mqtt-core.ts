@@ -65,7 +65,7 @@ export async function openServer(queues = {}, { clock = undefined, ...options } 
 /** Puts the server of `openServer` on a socket, for the clients of `mqtt-wire`. */
 export async function listening(core) {
   const listener = createServer({ noDelay: true }, (socket) =>
-    core.server.accept(new Link(socket, { address: 'test' })),
+    core.server.accept(new Link(socket, { address: 'test' }, core.broker.monitor)),
   );
   await once(listener.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => listener.close() && undefined);
