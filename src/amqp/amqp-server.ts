@@ -1,4 +1,4 @@
-import type { Queue } from '../broker/queue.js';
+import type { Source } from '../broker/delivery.js';
 import type { Link } from '../net/link.js';
 import type { Channel } from './channel.js';
 import { Connection } from './connection.js';
@@ -95,8 +95,8 @@ function consumersOf(channel: Channel): ConsumerStatus[] {
   const { negotiated, login, link } = channel.writer.session;
   const { connectionName } = negotiated;
   const client = { connectionName, username: login.username, address: `${link.peer.address}:${link.peer.port}` };
-  const found = new Map<ChannelConsumer | Queue, ConsumerStatus>();
-  const statusOf = (consumer: ChannelConsumer | undefined, queue: Queue): ConsumerStatus => {
+  const found = new Map<ChannelConsumer | Source, ConsumerStatus>();
+  const statusOf = (consumer: ChannelConsumer | undefined, queue: Source): ConsumerStatus => {
     let status = found.get(consumer ?? queue);
     if (!status) {
       const { id = channel.id, tag = '', prefetch = 0 } = consumer ?? {};

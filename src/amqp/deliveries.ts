@@ -115,7 +115,8 @@ export class Deliveries {
     const { broker, negotiated } = this.writer.session;
     if (fitsFrame(message, negotiated.frameMax) || delivery.queue.name === REJECTED_QUEUE) return false;
     const reason = `its properties do not fit a consumer's frame_max of ${negotiated.frameMax} bytes`;
-    broker.park(message, reason, { 'causeway-queue': delivery.queue.name });
+    const { queue, expiresAt } = delivery;
+    broker.setAside.keep({ message, to: { kind: 'queue', name: queue.name }, reason, expiresAt });
     delivery.moved();
     return true;
   }

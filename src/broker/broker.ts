@@ -1,13 +1,14 @@
-import type { FieldValue } from '../message/field-value.js';
 import type { Message } from '../message/message.js';
 import type { Monitor } from '../monitor/monitor.js';
 import { toDeadLetter } from './dead-letter.js';
-import type { DeathReason } from './delivery.js';
+import type { Death, Tally } from './delivery.js';
 import type { Exchange } from './exchanges/exchange.js';
 import type { Queue } from './queue.js';
 import type { QueueHost } from './queue-host.js';
 import type { RouteOptions, Router } from './router.js';
-import { type Declarations, REJECTED_QUEUE, UNROUTED_QUEUE } from './specs.js';
+import { type KeepOptions, SetAside } from './set-aside.js';
+import { withoutRecord } from './set-aside-record.js';
+import type { Declarations } from './specs.js';
 import type { Storage } from './storage.js';
 import { Topology } from './topology.js';
 
@@ -32,9 +33,10 @@ export interface Routed {
  * The routing core: the one way into the queues. Everything here is synchronous and joins the store's next commit,
  * so a caller acknowledges a publish after `storage.whenDurable`.
  */
-export class Broker implements QueueHost {
+export class Broker implements QueueHost<Queue> {
   readonly topology: Topology;
   readonly router: Router<Queue>;
+  readonly setAside: SetAside;
   /** Dead letters that arose while another was being routed. Taking them in turn keeps the stack shallow. */
   readonly #dying: ((isRunaway: boolean) => void)[] = [];
 
@@ -43,6 +45,7 @@ export class Broker implements QueueHost {
     readonly monitor: Monitor,
     declarations: Declarations,
   ) {
+    this.setAside = new SetAside(this, (name) => this.router.queue(name));
     this.topology = new Topology(this);
     this.router = this.topology.router;
     this.topology.apply(declarations);
@@ -57,32 +60,31 @@ export class Broker implements QueueHost {
   enqueue(queues: readonly Queue[], message: Message, held = false): readonly Queue[] {
     let refused: Queue[] | undefined;
     for (const queue of queues) {
-      if (queue.isDeleted || queue.enqueue(message, queues.length, held)) continue;
+      // Only `SetAside` writes a record.
+      if (queue.isDeleted || queue.enqueue(queue.tally ? withoutRecord(message) : message, queues.length, held))
+        continue;
       refused ??= [];
       refused.push(queue);
     }
     return refused ?? NONE;
   }
 
-  /** Keeps a message in `causeway.rejected`, with its exchange and routing key as they are. */
-  park(message: Message, reason: string, headers: Readonly<Record<string, FieldValue>> = {}, held = false): void {
-    const parked = message.withHeaders({ ...headers, 'causeway-reason': reason });
-    this.enqueue([this.router.queue(REJECTED_QUEUE)], parked, held);
-  }
-
-  /** Keeps a message that nothing asked for in `causeway.unrouted`. */
-  keepUnrouted(message: Message, held = false): void {
-    this.enqueue([this.router.queue(UNROUTED_QUEUE)], message, held);
-  }
-
   /**
-   * Sends a message that died in `queue`, or after leaving it, to that queue's dead-letter exchange.
-   * `detail` becomes its `causeway-reason` header.
+   * Keeps the copy that a full queue refused, for a sender that has no way to hear of a refusal, and returns where.
+   * One that the queue dead-letters is left to it.
    */
-  deadLetter(queue: Queue, message: Message, reason: DeathReason, detail?: string): void {
+  setAsideRefused(queue: Queue, message: Message, rule?: string, options?: KeepOptions): string | undefined {
+    if (queue.deadLettersRefused) return undefined;
+    const to = { kind: 'queue', name: queue.name } as const;
+    const expiresAt = queue.deadlineFor(message);
+    return this.setAside.keep({ message, to, reason: queue.fullReason, rule, expiresAt }, options);
+  }
+
+  /** Sends a message that died in `queue`, or after leaving it, to that queue's dead-letter exchange. */
+  deadLetter(queue: Queue, message: Message, death: Death): void {
     const next = (isRunaway: boolean): void => {
-      if (isRunaway) this.park(message, 'dead letters keep causing more', { 'causeway-queue': queue.name }, true);
-      else this.#bury(queue, message, reason, detail);
+      if (isRunaway) this.setAsideDead(queue.name, message, { ...death, detail: 'dead letters keep causing more' });
+      else this.#bury(queue, message, death);
     };
     if (this.#dying.push(next) > 1) return;
     try {
@@ -90,6 +92,17 @@ export class Broker implements QueueHost {
     } finally {
       this.#dying.length = 0;
     }
+  }
+
+  /** Keeps a message that died in the queue of this name, and that no dead-letter exchange takes. */
+  setAsideDead(name: string, message: Message, { reason, detail, expiresAt, missedBy }: Death): void {
+    const to = missedBy ?? { kind: 'queue', name };
+    const deadline = reason === 'expired' ? Math.min(expiresAt, this.monitor.clock.now()) : expiresAt;
+    this.setAside.keep({ message, to, reason: detail ?? reason, expiresAt: deadline }, { held: true });
+  }
+
+  tallyFor(queue: string): Tally | undefined {
+    return this.setAside.tallyFor(queue);
   }
 
   abandoned(queue: Queue): void {
@@ -100,17 +113,22 @@ export class Broker implements QueueHost {
     for (const queue of this.router.queues.values()) queue.stop();
   }
 
-  #bury(queue: Queue, message: Message, reason: DeathReason, detail: string | undefined): void {
+  #bury(queue: Queue, message: Message, death: Death): void {
+    const { reason, detail } = death;
     const { deadLetterExchange } = queue.options;
     const exchange = deadLetterExchange === undefined ? undefined : this.router.exchanges.get(deadLetterExchange);
+    let keeper = queue.spec.isDownlink ? queue : undefined;
     if (exchange) {
       const explained = detail === undefined ? message : message.withHeaders({ 'causeway-reason': detail });
       const letter = toDeadLetter(queue, explained, reason, this.monitor.clock.wall(), this.router.queues);
-      const queues = this.router.route(exchange, letter.message, letter).filter(({ name }) => !letter.cycle.has(name));
+      const routed = this.router.route(exchange, letter.message, letter);
+      const queues = routed.filter(({ name }) => !letter.cycle.has(name));
       // Held, or a crash would make the original die again, and a consumer see it twice with no flag to say so.
       if (this.enqueue(queues, letter.message, true).length < queues.length) return;
+      // A command may come back to its queue by way of others.
+      keeper ??= routed.find(({ name, spec }) => spec.isDownlink && letter.cycle.has(name));
     }
-    if (queue.spec.parksDead) this.park(message, detail ?? reason, { 'causeway-queue': queue.name }, true);
+    if (keeper) this.setAsideDead(keeper.name, message, death);
     else this.monitor.dropped('dead letter reached no queue');
   }
 }

@@ -49,7 +49,7 @@ export function toDeadLetter(
   return {
     message: message.with({ headers, expiration: undefined }, deadLetterExchange, deadLetterRoutingKey),
     extraKeys: deadLetterRoutingKey === undefined ? copies : [],
-    cycle: queuesSinceRejection(deaths),
+    cycle: queuesSinceRejection(deaths, queues),
   };
 }
 
@@ -66,8 +66,14 @@ function historyOf(message: Message, queues: ReadonlyMap<string, Queue>): FieldT
   return deadLetterExchange === message.exchange && deadLetterRoutingKey === message.routingKey ? history : [];
 }
 
-function queuesSinceRejection(newestFirst: readonly FieldTable[]): Set<FieldValue | undefined> {
-  const rejection = newestFirst.findIndex((death) => death.get('reason') === 'rejected');
+/** In a downlink queue it is the gateway that rejects, and it would do so again. */
+function queuesSinceRejection(
+  newestFirst: readonly FieldTable[],
+  queues: ReadonlyMap<string, Queue>,
+): Set<FieldValue | undefined> {
+  const rejection = newestFirst.findIndex(
+    (death) => death.get('reason') === 'rejected' && !queues.get(String(death.get('queue')))?.spec.isDownlink,
+  );
   return new Set(newestFirst.slice(0, rejection < 0 ? undefined : rejection).map((death) => death.get('queue')));
 }
 

@@ -1,9 +1,38 @@
 import type { Message } from '../message/message.js';
-import type { Entry, Lane } from './backlog/lane.js';
-import type { Queue } from './queue.js';
+import type { Entry, Lane, Position } from './backlog/lane.js';
+import type { QueueOptions } from './queue-options.js';
+import { type Destination, withoutRecord } from './set-aside-record.js';
 
 /** Why a message left a queue unread, in the words of `x-death`. */
 export type DeathReason = 'rejected' | 'expired' | 'maxlen' | 'delivery_limit';
+
+/** Why a message died, in its queue or after leaving it. */
+export interface Death {
+  readonly reason: DeathReason;
+  /** Becomes its `causeway-reason` header. */
+  readonly detail?: string | undefined;
+  /** When its time to live ends, or `Infinity`. */
+  readonly expiresAt: number;
+  /** The session or group that a command did not reach. Without it, a replay puts the message back in its queue. */
+  readonly missedBy?: Destination | undefined;
+}
+
+/** Keeps count of the set-aside messages in a queue. */
+export interface Tally {
+  remove(stored: Message): void;
+  clear(): void;
+}
+
+/** The queue that a delivery is from. */
+export interface Source {
+  readonly name: string;
+  readonly options: QueueOptions;
+  readonly isDeleted: boolean;
+  readonly passesDeadOn: boolean;
+  readonly tally: Tally | undefined;
+  settle(delivery: Delivery, outcome: 'acked' | 'moved' | Death): void;
+  restore(deliveries: readonly Delivery[]): void;
+}
 
 /** How often each message has come back to a queue with a delivery limit. A restart begins the count again. */
 const returns = new WeakMap<Entry, number>();
@@ -11,7 +40,7 @@ const returns = new WeakMap<Entry, number>();
 /** A message that is out with a consumer. Exactly one of `ack`, `moved`, `reject` and `requeue` must follow. */
 export class Delivery {
   constructor(
-    readonly queue: Queue,
+    readonly queue: Source,
     readonly lane: Lane,
     readonly entry: Entry,
   ) {}
@@ -21,7 +50,16 @@ export class Delivery {
    * the delivery is settled or the queue deleted.
    */
   get message(): Message {
+    return this.queue.tally ? withoutRecord(this.stored) : this.stored;
+  }
+
+  /** Like `message`, with the record of one that was set aside. */
+  get stored(): Message {
     return this.lane.message(this.entry);
+  }
+
+  get position(): Position {
+    return { level: this.lane.level, sequence: this.entry.page.first + this.entry.index };
   }
 
   get redelivered(): boolean {
@@ -47,9 +85,9 @@ export class Delivery {
     this.queue.settle(this, 'moved');
   }
 
-  /** Dead-letters it. `detail` becomes its `causeway-reason` header. */
-  reject(reason: DeathReason = 'rejected', detail?: string): void {
-    this.queue.settle(this, reason, detail);
+  /** Dead-letters it: see `Death`. */
+  reject(reason: DeathReason = 'rejected', detail?: string, missedBy?: Destination): void {
+    this.queue.settle(this, { reason, detail, missedBy, expiresAt: this.expiresAt });
   }
 
   /** For `Queue`: counts that it is coming back, and says whether that is once too often. */
@@ -64,7 +102,7 @@ export class Delivery {
 
 /** Puts deliveries back in their old places, all of them before any is delivered again. */
 export function requeue(deliveries: Iterable<Delivery>): void {
-  const byQueue = new Map<Queue, Delivery[]>();
+  const byQueue = new Map<Source, Delivery[]>();
   for (const delivery of deliveries) {
     const group = byQueue.get(delivery.queue) ?? [];
     group.push(delivery);

@@ -2,8 +2,9 @@ import type { Message } from '../message/message.js';
 import type { Cancel } from '../monitor/clock.js';
 import type { Backlog } from './backlog/backlog.js';
 import { isHeld, type Lane } from './backlog/lane.js';
+import { unlessDamaged } from './backlog/unless-damaged.js';
 import { type Consumer, Consumers } from './consumers.js';
-import { type DeathReason, Delivery } from './delivery.js';
+import { type Death, type DeathReason, Delivery, type Tally } from './delivery.js';
 import type { Destination } from './exchanges/exchange.js';
 import type { QueueHost } from './queue-host.js';
 import { type QueueOptions, queueOptions } from './queue-options.js';
@@ -24,7 +25,9 @@ export class Queue implements Destination {
   isDeleted = false;
   /** Its next message cannot be read from the store. It delivers nothing until it is purged. */
   isDamaged = false;
-  readonly #host: QueueHost;
+  /** Set for the queues of what was set aside. */
+  readonly tally: Tally | undefined;
+  readonly #host: QueueHost<Queue>;
   readonly #consumers = new Consumers();
   readonly #reaper: Reaper;
   /** Over their delivery limit, and waiting for the pace of expiry. They count as unacknowledged until then. */
@@ -33,7 +36,7 @@ export class Queue implements Destination {
   #cancelLease: Cancel | undefined;
 
   constructor(
-    host: QueueHost,
+    host: QueueHost<Queue>,
     spec: DeclaredQueue,
     readonly backlog: Backlog,
     /** The connection that an exclusive queue belongs to. */
@@ -43,9 +46,10 @@ export class Queue implements Destination {
     this.spec = spec;
     this.options = queueOptions(spec);
     this.#host = host;
+    this.tally = host.tallyFor(spec.name);
     this.#reaper = new Reaper(
       this,
-      host,
+      host.monitor,
       (lane, reason) => this.#buryHead(lane, reason),
       () => this.#catchUp(),
     );
@@ -65,7 +69,33 @@ export class Queue implements Destination {
   }
 
   get passesDeadOn(): boolean {
-    return this.options.deadLetterExchange !== undefined || this.spec.parksDead === true;
+    return this.options.deadLetterExchange !== undefined || this.spec.isDownlink === true;
+  }
+
+  /** How many messages have left it since the start. */
+  get settled(): number {
+    const { acked, rejected, expired, maxlen, purged } = this.counts;
+    return acked + rejected + expired + maxlen + purged;
+  }
+
+  /** What it refuses goes to its dead-letter exchange, so the sender need not keep it. */
+  get deadLettersRefused(): boolean {
+    return this.options.overflow === 'reject-publish-dlx' && this.passesDeadOn;
+  }
+
+  get fullReason(): string {
+    return `queue ${this.name} is full`;
+  }
+
+  isFullFor({ bodySize }: Message): boolean {
+    const { options, backlog } = this;
+    if (options.overflow === 'drop-head') return false;
+    return backlog.depth >= options.maxLength || backlog.bytes + bodySize > options.maxBytes;
+  }
+
+  /** When a message that arrives now expires here, or `Infinity`. */
+  deadlineFor(message: Message): number {
+    return this.#host.monitor.clock.now() + this.#ttlFor(message);
   }
 
   /** New options apply to new messages: those already here keep their places and their deadlines. */
@@ -79,15 +109,14 @@ export class Queue implements Destination {
   enqueue(message: Message, copies = 1, held = false): boolean {
     const { options, backlog } = this;
     const { depth, bytes } = backlog;
-    if (
-      options.overflow !== 'drop-head' &&
-      (depth >= options.maxLength || bytes + message.bodySize > options.maxBytes)
-    ) {
+    if (this.isFullFor(message)) {
       this.counts.refused++;
-      if (options.overflow === 'reject-publish-dlx') this.#host.deadLetter(this, message, 'maxlen');
+      if (this.deadLettersRefused) {
+        this.#host.deadLetter(this, message, { reason: 'maxlen', expiresAt: this.deadlineFor(message) });
+      }
       return false;
     }
-    const ttlMs = this.name === REJECTED_QUEUE ? Infinity : Math.min(options.messageTtlMs, message.ttlMs);
+    const ttlMs = this.#ttlFor(message);
     const now = ttlMs === Infinity ? 0 : this.#host.monitor.clock.now();
     const level = options.maxPriority === 0 ? 0 : Math.min(message.priority, options.maxPriority);
     this.#reaper.isTiming ||= ttlMs !== Infinity;
@@ -137,10 +166,22 @@ export class Queue implements Destination {
     return delivery;
   }
 
+  /** Makes room as `drop-head` does, and says whether there was a message to drop. */
+  dropOldest(): boolean {
+    const lane = this.#front(this.#reaper.now());
+    try {
+      if (lane) this.#buryHead(lane, 'maxlen');
+    } catch (error) {
+      this.#suspend(error);
+    }
+    return lane !== undefined;
+  }
+
   /** Drops the waiting messages and returns how many there were. */
   purge(): number {
     const { depth } = this;
     this.backlog.purge();
+    this.tally?.clear();
     this.counts.purged += depth;
     this.isDamaged = false;
     return depth;
@@ -155,14 +196,14 @@ export class Queue implements Destination {
   }
 
   /** For `Delivery`. */
-  settle(delivery: Delivery, outcome: 'acked' | 'moved' | DeathReason, detail?: string): void {
+  settle(delivery: Delivery, outcome: 'acked' | 'moved' | Death): void {
     if (this.isDeleted) return;
     this.unacked--;
     if (outcome === 'acked' || outcome === 'moved') {
       this.counts.acked++;
-      delivery.lane.settle(delivery.entry, outcome === 'moved');
+      this.#forget(delivery, outcome === 'moved');
     } else {
-      this.#buryTaken(delivery, outcome, detail);
+      this.#buryTaken(delivery, outcome);
     }
   }
 
@@ -200,6 +241,17 @@ export class Queue implements Destination {
     }
   }
 
+  #ttlFor(message: Message): number {
+    return this.name === REJECTED_QUEUE ? Infinity : Math.min(this.options.messageTtlMs, message.ttlMs);
+  }
+
+  #forget(delivery: Delivery, isMoved: boolean): void {
+    const { tally } = this;
+    if (tally && this.depth + this.unacked === 0) tally.clear();
+    else if (tally) unlessDamaged(() => tally.remove(delivery.stored));
+    delivery.lane.settle(delivery.entry, isMoved);
+  }
+
   #dispatch(now = this.#reaper.now()): void {
     // A dead letter or a requeue may lead back here. The loop below will see whatever that changed.
     if (this.#isDispatching) return;
@@ -230,7 +282,7 @@ export class Queue implements Destination {
         this.#spent = spent.slice(index).concat(this.#spent);
         return;
       }
-      this.settle(delivery, 'delivery_limit');
+      delivery.reject('delivery_limit');
     }
   }
 
@@ -277,22 +329,23 @@ export class Queue implements Destination {
     }
   }
 
-  #bury(delivery: Delivery, reason: DeathReason, detail?: string): void {
+  #bury(delivery: Delivery, death: Death): void {
     const goesOn = this.passesDeadOn;
     const message = goesOn ? delivery.message : undefined;
-    this.counts[reason === 'delivery_limit' ? 'rejected' : reason]++;
-    delivery.lane.settle(delivery.entry, goesOn);
-    if (message) this.#host.deadLetter(this, message, reason, detail);
+    this.counts[death.reason === 'delivery_limit' ? 'rejected' : death.reason]++;
+    this.#forget(delivery, goesOn);
+    if (message) this.#host.deadLetter(this, message, death);
   }
 
   /** @throws DamagedError, with the message still in its place. */
   #buryHead(lane: Lane, reason: DeathReason): void {
     if (this.passesDeadOn) lane.message(lane.head());
-    this.#bury(new Delivery(this, lane, this.backlog.take(lane)), reason);
+    const delivery = new Delivery(this, lane, this.backlog.take(lane));
+    this.#bury(delivery, { reason, expiresAt: delivery.expiresAt });
   }
 
   /** A message that was out with a consumer may have to be read again. If it cannot be, it stays in the queue. */
-  #buryTaken(delivery: Delivery, reason: DeathReason, detail?: string): void {
+  #buryTaken(delivery: Delivery, death: Death): void {
     try {
       if (this.passesDeadOn) delivery.lane.message(delivery.entry);
     } catch (error) {
@@ -300,7 +353,7 @@ export class Queue implements Destination {
       this.#suspend(error);
       return;
     }
-    this.#bury(delivery, reason, detail);
+    this.#bury(delivery, death);
   }
 
   #suspend(error: unknown): void {

@@ -1,8 +1,16 @@
 import type { Cancel } from '../monitor/clock.js';
+import type { Monitor } from '../monitor/monitor.js';
 import { costOf } from '../monitor/scheduler.js';
+import type { Backlog } from './backlog/backlog.js';
 import { type Entry, isHeld, type Lane } from './backlog/lane.js';
-import type { Queue } from './queue.js';
-import type { QueueHost } from './queue-host.js';
+import type { QueueOptions } from './queue-options.js';
+
+interface Queue {
+  readonly options: QueueOptions;
+  readonly backlog: Backlog;
+  readonly passesDeadOn: boolean;
+  readonly consumerCount: number;
+}
 
 interface Bounds {
   readonly maxDepth: number;
@@ -17,7 +25,7 @@ export class Reaper {
   /** Some message may have a deadline. */
   isTiming = false;
   readonly #queue: Queue;
-  readonly #host: QueueHost;
+  readonly #monitor: Monitor;
   /** Removes the head of a lane. */
   readonly #bury: (lane: Lane, reason: 'expired' | 'maxlen') => void;
   readonly #onDue: () => void;
@@ -29,19 +37,19 @@ export class Reaper {
 
   constructor(
     queue: Queue,
-    host: QueueHost,
+    monitor: Monitor,
     bury: (lane: Lane, reason: 'expired' | 'maxlen') => void,
     onDue: () => void,
   ) {
     this.#queue = queue;
-    this.#host = host;
+    this.#monitor = monitor;
     this.#bury = bury;
     this.#onDue = onDue;
   }
 
   /** The time to judge deadlines by. Reading the clock is spared where there are none. */
   now(): number {
-    return this.isTiming ? this.#host.monitor.clock.now() : 0;
+    return this.isTiming ? this.#monitor.clock.now() : 0;
   }
 
   /** Messages expire only at the head of a lane, as in RabbitMQ. Returns `false` if some remain for a later turn. */
@@ -118,7 +126,7 @@ export class Reaper {
     if (!this.isTiming || time >= this.#dueAt) return;
     this.#cancelTimer?.();
     this.#dueAt = time;
-    this.#cancelTimer = this.#host.monitor.clock.at(time, () => {
+    this.#cancelTimer = this.#monitor.clock.at(time, () => {
       this.#dueAt = Infinity;
       this.#onDue();
     });
@@ -126,7 +134,7 @@ export class Reaper {
 
   stop(): void {
     this.#cancelTimer?.();
-    this.#host.monitor.scheduler.cancel(this.#onDue);
+    this.#monitor.scheduler.cancel(this.#onDue);
   }
 
   /**
@@ -134,7 +142,7 @@ export class Reaper {
    * letter needs room in the store, so it does wait for the disk.
    */
   #admit({ bodySize }: Entry, isFirst: boolean): boolean {
-    const { scheduler } = this.#host.monitor;
+    const { scheduler } = this.#monitor;
     const work = this.#queue.passesDeadOn ? 'move' : 'send';
     if (!isFirst || scheduler.pauseReason(work) !== 'turn spent') {
       return scheduler.admit(work, this.#onDue, costOf(bodySize));

@@ -48,8 +48,8 @@ export interface DeclaredQueue extends QueueSpec {
   readonly local?: boolean;
   /** It stands in for a queue on the upstream, and messages only pass through it. */
   readonly isTwin?: boolean;
-  /** What dies in it and reaches no queue as a dead letter goes to `causeway.rejected`, rather than nowhere. */
-  readonly parksDead?: boolean;
+  /** It feeds devices. What dies in it and reaches no queue as a dead letter is set aside, rather than dropped. */
+  readonly isDownlink?: boolean;
 }
 
 /** The exchanges, queues and bindings that the configuration asks for. Options are held as AMQP arguments. */

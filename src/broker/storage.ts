@@ -49,6 +49,8 @@ export interface Storage {
   /** The previous run ended without closing the store. */
   readonly recovered: boolean;
   readonly pressure: Pressure;
+  /** The size of the file system that holds it. */
+  readonly diskBytes: number;
   /** @throws DamagedError */
   get(key: Buffer): Buffer | undefined;
   keys(range: KeyRange): Buffer[];

@@ -25,14 +25,14 @@ import {
  */
 export class Topology {
   readonly router = new Router<Queue>();
-  readonly #host: QueueHost;
+  readonly #host: QueueHost<Queue>;
   readonly #pages: PageStore;
   readonly #definitions: Definitions;
   readonly #byOwner = new SetMap<object, Queue>();
   #declaredQueues = new Set<string>();
   #lastQueueId = 0;
 
-  constructor(host: QueueHost) {
+  constructor(host: QueueHost<Queue>) {
     this.#host = host;
     this.#pages = new PageStore(host.storage, host.monitor.clock);
     this.#definitions = new Definitions(host.storage);

@@ -6,7 +6,6 @@ import type { DeviceProperties, DevicePublish } from '../message/device-publish.
 import { type FieldTable, NO_FIELDS, toJson } from '../message/field-value.js';
 import type { Message } from '../message/message.js';
 import { Arrival } from '../rules/arrival.js';
-import { keepPublish } from '../rules/kept-publish.js';
 import type { Outcome, Rule } from '../rules/rule.js';
 import { RuleError } from '../rules/rule-error.js';
 import { isHiddenFrom, isTopic } from '../topic/filter.js';
@@ -96,8 +95,7 @@ export function explainRules(
   const queues = new Set(
     rules.flatMap(({ result, message }) => (result === 'rejected' ? REJECTED_QUEUE : (message?.queues ?? []))),
   );
-  if (queues.size === 0 && !request.retain)
-    queues.add(keepPublish(arrival, '').isTrimmed ? REJECTED_QUEUE : UNROUTED_QUEUE);
+  if (queues.size === 0 && !request.retain) queues.add(UNROUTED_QUEUE);
   return { topic, rules, queues: [...queues] };
 }
 

@@ -21,8 +21,8 @@ export function layOut(config: Config, storeId: string): Layout {
 
   // Nothing on its way to a device may vanish, even if it expires before downlink has taken it.
   const queues = [
-    ...plan.local.queues.map((queue) => (downlinkQueues.includes(queue.name) ? { ...queue, parksDead: true } : queue)),
-    { name: REPLIES_QUEUE, durable: true, autoDelete: false, arguments: NO_FIELDS, parksDead: true },
+    ...plan.local.queues.map((queue) => (downlinkQueues.includes(queue.name) ? { ...queue, isDownlink: true } : queue)),
+    { name: REPLIES_QUEUE, durable: true, autoDelete: false, arguments: NO_FIELDS, isDownlink: true },
   ];
   return {
     plan,

@@ -1,33 +1,67 @@
+import { crc32 } from 'node:zlib';
+import type { Position } from '../broker/backlog/lane.js';
+import type { Broker } from '../broker/broker.js';
 import { type Delivery, requeue } from '../broker/delivery.js';
 import type { Queue } from '../broker/queue.js';
+import { decodeRecord, ruleOf, type SetAsideRecord } from '../broker/set-aside-record.js';
 import { REJECTED_QUEUE, UNROUTED_QUEUE } from '../broker/specs.js';
 import type { Message } from '../message/message.js';
-import { restorePublish } from '../rules/kept-publish.js';
+import { costOf } from '../monitor/scheduler.js';
 import { OUTBOX_PREFIX } from '../upstream/local-part.js';
-import type { Parts } from './parts.js';
+import { type Resumer, resume } from './resume.js';
+import { groupOf } from './set-aside-groups.js';
 
-const SLICE = { messages: 500, bytes: 8 * 1024 * 1024 };
+/** Taking a record apart and storing it again costs about as much as so many publishes. */
+const COST = 4;
 
-const WITHOUT_HISTORY = { 'causeway-reason': undefined, 'causeway-rule': undefined, 'causeway-queue': undefined };
+/** A command or a message for the upstream fails some time after it is in its queue. So many are watched at once. */
+const MAX_WATCHED = 10_000;
+/** The watch ends when a queue has settled nothing for this long. */
+const PATIENCE_MS = 2000;
+const POLL_MS = 20;
+
+const MAX_REASONS = 20;
 
 export interface ReplayOptions {
   readonly queue: 'rejected' | 'unrouted';
   /** Tries at most this many, oldest first. */
   readonly limit?: number | undefined;
-  /** Tries only those whose `causeway-rule` this is. */
+  /** Only those whose `causeway-rule` this is. */
   readonly rule?: string | undefined;
+  /** Only those of the group with this id. */
+  readonly group?: string | undefined;
+  /** Only this one. A replay renumbers what it leaves, so a position never comes to name another message. */
+  readonly position?: Position | undefined;
+  readonly includeExpired?: boolean | undefined;
+  /** Deletes the chosen messages instead, expired or not. */
+  readonly discard?: boolean | undefined;
 }
 
-export interface ReplayCounts {
-  replayed: number;
-  /** They are in `causeway.rejected` or `causeway.unrouted` still. */
-  failed: number;
+/** A caller may read it while the replay runs. */
+export class ReplayProgress {
+  /** How many messages the queue held at the start, and how many of them have been looked at. */
+  total = 0;
+  seen = 0;
+  replayed = 0;
+  discarded = 0;
+  /** They are set aside still, or again. */
+  failed = 0;
+  /** They stay, and were not tried. */
+  expired = 0;
+  /** The first few causes of failure, and where those messages are now. */
+  readonly failures: { readonly reason: string; readonly queue: string; count: number }[] = [];
+
+  fail(reason: string, queue: string): void {
+    this.failed++;
+    const known = this.failures.find((failure) => failure.reason === reason && failure.queue === queue);
+    if (known) known.count++;
+    else if (this.failures.length < MAX_REASONS) this.failures.push({ reason, queue, count: 1 });
+  }
 }
 
-type Replayer = Pick<Parts, 'broker' | 'uplink'>;
-
-/** `parked`: it failed, and a copy with the new reason is in `causeway.rejected`. `stuck`: nothing was stored. */
-type Attempt = 'replayed' | 'parked' | 'stuck';
+export function setAsideQueue({ router }: Broker, which: ReplayOptions['queue']): Queue {
+  return router.queue(which === 'rejected' ? REJECTED_QUEUE : UNROUTED_QUEUE);
+}
 
 /**
  * Puts what is in the queue now through again. Each message leaves it in the commit that stores it elsewhere. What
@@ -35,96 +69,160 @@ type Attempt = 'replayed' | 'parked' | 'stuck';
  * @throws if the disk is full.
  */
 export async function replay(
-  parts: Replayer,
-  { queue: which, limit = Infinity, rule }: ReplayOptions,
-): Promise<ReplayCounts> {
-  const { broker } = parts;
-  const queue = broker.router.queue(which === 'rejected' ? REJECTED_QUEUE : UNROUTED_QUEUE);
-  const counts = { replayed: 0, failed: 0 };
-  const diskFull = () => new Error(`the replay stopped after ${counts.replayed} messages: the store cannot be written`);
-  let left = queue.depth;
-  let { expired } = queue.counts;
-  let isRotating = false;
-
-  /** The next of the messages that were there at the start. While some are `left`, a later call may find one. */
-  const next = (): Delivery | undefined => {
-    const delivery = queue.get();
-    left -= queue.counts.expired - expired;
-    expired = queue.counts.expired;
-    if (queue.isDamaged || (!delivery && queue.depth === 0)) left = 0;
-    if (!delivery || left-- > 0) return delivery;
-    requeue([delivery]);
-    return undefined;
-  };
-
-  /** Returns the size of the message that it took. */
-  const takeOne = (): number => {
-    const isWithinLimit = counts.replayed + counts.failed < limit;
-    if (!isWithinLimit && !isRotating) left = 0;
-    const delivery = left > 0 ? next() : undefined;
-    if (!delivery) return 0;
-    const { message } = delivery;
-    const isChosen = isWithinLimit && (rule === undefined || headerOf(message, 'causeway-rule') === rule);
-    const attempt = isChosen ? retry(parts, message, which) : 'stuck';
-    if (attempt === 'stuck') broker.enqueue([queue], message);
-    if (isChosen) counts[attempt === 'replayed' ? 'replayed' : 'failed']++;
-    isRotating ||= attempt !== 'replayed';
-    delivery.moved();
-    return message.size;
-  };
-
-  while (left > 0) {
-    if (broker.storage.pressure === 'full') throw diskFull();
-    let bytes = 0;
-    for (let taken = 0; left > 0 && taken < SLICE.messages && bytes < SLICE.bytes; taken++) bytes += takeOne();
-    if (!(await new Promise((resolve) => broker.storage.whenDurable(resolve)))) throw diskFull();
+  parts: Resumer,
+  options: ReplayOptions,
+  progress = new ReplayProgress(),
+): Promise<ReplayProgress> {
+  const { storage, monitor, setAside } = parts.broker;
+  const run = new Replay(parts, options, progress);
+  setAside.listeners.add(run.onFailure);
+  try {
+    for (let isDone = false; !isDone; ) {
+      isDone = await monitor.scheduler.run('move', run.steps());
+      if (!(await new Promise((resolve) => storage.whenDurable(resolve)))) throw diskFull(progress);
+      await run.awaitOutcomes();
+    }
+  } finally {
+    setAside.listeners.delete(run.onFailure);
   }
-  return counts;
+  return progress;
 }
 
-function retry(parts: Replayer, message: Message, from: ReplayOptions['queue']): Attempt {
-  const { broker, uplink } = parts;
-  const queueName = headerOf(message, 'causeway-queue');
-  const ruleName = headerOf(message, 'causeway-rule');
-  const arrival = queueName === undefined ? restorePublish(message, broker.monitor.limits.nesting) : undefined;
-  if (!arrival) return resend(parts, message, queueName, ruleName);
-  // It is no longer what the device sent.
-  if (message.properties.headers?.has('causeway-trimmed')) return 'stuck';
-  // A subscriber or the retained store had no room for it, and the queues have had their copies.
-  if (from === 'rejected' && ruleName === undefined) return 'stuck';
-  // The other rules have had their copies.
-  const rules = uplink.rules
-    .matching(arrival.publish.topic)
-    .filter(({ name }) => ruleName === undefined || name === ruleName);
-  const fate = uplink.route(arrival, rules);
-  return fate === 'routed' ? 'replayed' : fate === 'rejected' ? 'parked' : 'stuck';
+function diskFull({ replayed }: ReplayProgress): Error {
+  return new Error(`the replay stopped after ${replayed} messages: the store cannot be written`);
 }
 
-/** For a message that has been through its rule, or never had one. */
-function resend(
-  { broker, uplink }: Replayer,
-  parked: Message,
-  queueName: string | undefined,
-  rule: string | undefined,
-): Attempt {
-  const message = parked.withHeaders(WITHOUT_HISTORY);
-  const queues = destinations(broker.router, message, queueName);
-  if (queues.length === 0) return 'stuck';
-  const refused = broker.enqueue(queues, message);
-  for (const queue of refused) uplink.parkRefused(queue, message, rule);
-  return refused.length === 0 ? 'replayed' : 'parked';
+class Replay {
+  readonly #parts: Resumer;
+  readonly #options: ReplayOptions;
+  readonly #progress: ReplayProgress;
+  readonly #queue: Queue;
+  /** The sequence number after the last message that was there at the start. */
+  readonly #end: number;
+  /** How many messages of each digest count as replayed and may yet fail, and the queues that they are in. */
+  readonly #watched = new Map<number, number>();
+  readonly #watchedQueues = new Set<Queue>();
+  #chosen = 0;
+  #isRotating = false;
+  /** Set while a step runs: the first failure that it caused. */
+  #step: { failure?: [reason: string, queue: string] } | undefined;
+
+  constructor(parts: Resumer, options: ReplayOptions, progress: ReplayProgress) {
+    this.#parts = parts;
+    this.#options = options;
+    this.#progress = progress;
+    this.#queue = setAsideQueue(parts.broker, options.queue);
+    progress.total = this.#queue.depth;
+    const [last] = this.#queue.backlog.places(Math.max(progress.total - 1, 0));
+    this.#end = last ? last.sequence + 1 : 0;
+  }
+
+  readonly onFailure = ({ reason, message }: SetAsideRecord, queue: string): void => {
+    if (this.#step) {
+      this.#step.failure ??= [reason, queue];
+      return;
+    }
+    const digest = digestOf(message);
+    const count = this.#watched.get(digest);
+    if (!count) return;
+    this.#watched.set(digest, count - 1);
+    this.#progress.replayed--;
+    this.#progress.fail(reason, queue);
+  };
+
+  /** Returns `false` if it has more to do after `awaitOutcomes`. */
+  *steps(): Generator<number, boolean> {
+    const { limit = Infinity, position, discard } = this.#options;
+    const queue = this.#queue;
+    while (this.#watched.size < MAX_WATCHED) {
+      const isChoosing = this.#chosen < (position ? 1 : limit);
+      if (queue.depth === 0 || queue.isDamaged || !(isChoosing || this.#isRotating)) return true;
+      if (!discard && this.#parts.broker.storage.pressure === 'full') throw diskFull(this.#progress);
+      // There is none while expired messages are ahead of it, or until it is stored.
+      const delivery = queue.get();
+      if (delivery && delivery.position.sequence >= this.#end) {
+        requeue([delivery]);
+        return true;
+      }
+      yield delivery ? COST * costOf(this.#take(delivery, isChoosing)) : Infinity;
+    }
+    return false;
+  }
+
+  /** Waits until the watched queues have settled all that they hold now, or have stopped settling. */
+  async awaitOutcomes(): Promise<void> {
+    const { clock } = this.#parts.broker.monitor;
+    const waits = [...this.#watchedQueues].map(async (queue) => {
+      const target = queue.settled + queue.depth + queue.unacked;
+      for (let seen = -1, until = 0; queue.settled < target && !queue.isDeleted; await clock.sleep(POLL_MS)) {
+        if (queue.settled > seen) [seen, until] = [queue.settled, clock.now() + PATIENCE_MS];
+        else if (clock.now() >= until) return;
+      }
+    });
+    await Promise.all(waits);
+    this.#watched.clear();
+    this.#watchedQueues.clear();
+  }
+
+  /** Returns the size of the message. */
+  #take(delivery: Delivery, isChoosing: boolean): number {
+    const record = decodeRecord(delivery.stored, delivery.arrivedAt);
+    const staying = isChoosing && this.#isChosen(record, delivery.position) ? this.#handle(record) : record;
+    this.#progress.seen++;
+    if (staying) this.#parts.broker.setAside.putBack(this.#queue.name, staying);
+    this.#isRotating ||= staying !== undefined;
+    if (!staying && this.#options.discard) delivery.ack();
+    else delivery.moved();
+    return record.message.size;
+  }
+
+  #isChosen(record: SetAsideRecord, { sequence }: Position): boolean {
+    const { rule, group, position } = this.#options;
+    return (
+      (rule === undefined || ruleOf(record) === rule) &&
+      (group === undefined || groupOf(record).id === group) &&
+      (position === undefined || position.sequence === sequence)
+    );
+  }
+
+  /** Returns the record as it is to stay, if it is. */
+  #handle(record: SetAsideRecord): SetAsideRecord | undefined {
+    const progress = this.#progress;
+    const { discard, includeExpired } = this.#options;
+    if (!discard && !includeExpired && record.expiresAt <= this.#parts.broker.monitor.clock.now()) {
+      progress.expired++;
+      return record;
+    }
+    this.#chosen++;
+    if (!discard) return this.#resume(record);
+    progress.discarded++;
+    return undefined;
+  }
+
+  #resume(record: SetAsideRecord): SetAsideRecord | undefined {
+    this.#step = {};
+    const result = resume(this.#parts, record);
+    const { failure } = this.#step;
+    this.#step = undefined;
+    if (typeof result === 'string') {
+      this.#progress.fail(result, this.#queue.name);
+      return { ...record, reason: result };
+    }
+    if (failure) {
+      this.#progress.fail(...failure);
+      this.#isRotating = true;
+      return undefined;
+    }
+    this.#progress.replayed++;
+    const passing = result.filter(({ spec }) => spec.isDownlink || spec.isTwin || spec.name.startsWith(OUTBOX_PREFIX));
+    for (const queue of passing) this.#watchedQueues.add(queue);
+    const digest = passing.length > 0 && digestOf(record.message);
+    if (digest !== false) this.#watched.set(digest, (this.#watched.get(digest) ?? 0) + 1);
+    return undefined;
+  }
 }
 
-function destinations(router: Parts['broker']['router'], message: Message, queueName: string | undefined): Queue[] {
-  const queue = queueName === undefined ? undefined : router.queues.get(queueName);
-  if (queue) return [queue];
-  // The exchange may feed other queues, which have had their copies. An outbox that is gone stood for all of them.
-  if (queueName !== undefined && !queueName.startsWith(OUTBOX_PREFIX)) return [];
-  const exchange = router.exchanges.get(message.exchange);
-  return exchange ? router.route(exchange, message) : [];
-}
-
-function headerOf(message: Message, name: string): string | undefined {
-  const value = message.properties.headers?.get(name);
-  return typeof value === 'string' ? value : undefined;
+/** Tells a message again after it has been through a queue. */
+function digestOf({ routingKey, properties, body }: Message): number {
+  return crc32(body, crc32(`${routingKey}\n${properties.messageId}`));
 }

@@ -1,14 +1,16 @@
 import type { Broker } from '../broker/broker.js';
-import type { Queue } from '../broker/queue.js';
-import { REJECTED_QUEUE, UNROUTED_QUEUE } from '../broker/specs.js';
+import type { KeepOptions } from '../broker/set-aside.js';
+import { type Destination, shareName } from '../broker/set-aside-record.js';
+import { REJECTED_QUEUE } from '../broker/specs.js';
 import type { DevicePublish } from '../message/device-publish.js';
 import type { Message } from '../message/message.js';
 import { Arrival } from '../rules/arrival.js';
 import { TooDeepError } from '../rules/json-payload.js';
-import { keepPublish } from '../rules/kept-publish.js';
+import { keptMessage } from '../rules/kept-publish.js';
 import type { Rule } from '../rules/rule.js';
 import { RuleError } from '../rules/rule-error.js';
-import type { RuleSet } from '../rules/rule-set.js';
+import { identify } from '../rules/rule-identity.js';
+import type { RuleSet, Verdict } from '../rules/rule-set.js';
 
 const HELD = { held: true };
 
@@ -22,12 +24,23 @@ export interface Route {
   readonly reason: string | undefined;
 }
 
-/** What became of a publish. `rejected` means that at least one copy went to `causeway.rejected`. */
-export type Fate = 'routed' | 'rejected' | 'no rule matched' | 'no binding matched';
+/**
+ * What became of a publish. `rejected`: at least one copy was set aside. `held back`: one would have been, and there
+ * is no room for it, so nothing at all was done.
+ */
+export type Fate = 'routed' | 'rejected' | 'held back' | 'no rule matched' | 'no binding matched';
 
 interface RuleCounts {
   matched: number;
   rejected: number;
+}
+
+/** One publish on its way to the queues. */
+interface Passage {
+  readonly arrival: Arrival;
+  readonly routes: Route[] | undefined;
+  /** See `KeepOptions`. */
+  readonly mayOverflow: boolean;
 }
 
 /** The one path from devices to queues: rules, then exchanges. */
@@ -59,35 +72,57 @@ export class Uplink {
 
   /**
    * Passes a publish through the rules into the queues. `isWanted` says that a subscriber or the retain flag has a
-   * use for it, so that it is not unrouted. Returns whether anything wanted it.
+   * use for it, so that it is not unrouted. Only one that `canWait`, for its acknowledgement, is ever held back.
    */
-  accept(publish: DevicePublish, isWanted: boolean): boolean {
+  accept(publish: DevicePublish, isWanted: boolean, canWait = false): Fate {
     const arrival = this.#arrive(publish);
-    const routes: Route[] | undefined = this.onPublish && [];
-    const fate = this.route(arrival, undefined, routes);
-    const isUsed = isWanted || fate === 'routed' || fate === 'rejected';
-    if (!isUsed) this.#keep(UNROUTED_QUEUE, arrival, fate, undefined, routes);
-    if (routes) this.onPublish?.(publish, routes);
-    return isUsed;
+    const verdicts = this.#rules.apply(arrival);
+    if (canWait && this.broker.setAside.isTight && !this.#hasRoom(publish, verdicts)) return 'held back';
+    const passage = { arrival, routes: this.onPublish && [], mayOverflow: !canWait };
+    const fate = this.#follow(passage, verdicts);
+    if (!isWanted && fate !== 'routed' && fate !== 'rejected') {
+      this.#keep(passage, { kind: 'rules' }, fate, undefined, { isUnrouted: true });
+    }
+    if (passage.routes) this.onPublish?.(publish, passage.routes);
+    return fate;
   }
 
-  /** Keeps an accepted publish in `causeway.rejected` too, where the MQTT side had no room for it. */
-  park(publish: DevicePublish, reason: string): void {
-    const routes: Route[] = [];
-    this.#keep(REJECTED_QUEUE, this.#arrive(publish), reason, undefined, routes);
-    this.onPublish?.(publish, routes);
+  /** Keeps an accepted publish for a session, group or retained slot that had no room for it. */
+  setAside(publish: DevicePublish, to: Destination, reason: string): void {
+    const passage = { arrival: this.#arrive(publish), routes: [], mayOverflow: true };
+    this.#keep(passage, to, reason);
+    this.onPublish?.(publish, passage.routes);
   }
 
-  /** Applies these rules, or all that match. What reaches no queue is left to the caller. */
-  route(arrival: Arrival, rules?: readonly Rule[], routes?: Route[]): Fate {
+  /** For a replay: applies these rules. What reaches no queue is left to the caller. */
+  route(arrival: Arrival, rules: readonly Rule[]): Fate {
+    return this.#follow({ arrival, routes: undefined, mayOverflow: false }, this.#rules.apply(arrival, rules));
+  }
+
+  #arrive(publish: DevicePublish): Arrival {
+    const { clock, limits } = this.broker.monitor;
+    return new Arrival(publish, Math.floor(clock.wall() / 1000), limits.nesting);
+  }
+
+  /** Whether all that these verdicts would set aside can be kept. */
+  #hasRoom({ client }: DevicePublish, verdicts: readonly Verdict[]): boolean {
+    const { router, setAside } = this.broker;
+    return verdicts.every(({ rule, outcome }) => {
+      if (typeof outcome === 'string') return true;
+      const exchange = router.exchanges.get(rule.exchange);
+      if (outcome instanceof RuleError || !exchange) return setAside.hasRoomFor(shareName('client', client.id));
+      const full = router.route(exchange, outcome).filter((queue) => queue.isFullFor(outcome));
+      return full.every((queue) => queue.deadLettersRefused || setAside.hasRoomFor(shareName('queue', queue.name)));
+    });
+  }
+
+  #follow(passage: Passage, verdicts: readonly Verdict[]): Fate {
     let fate: Fate = 'no rule matched';
-    for (const { rule, outcome } of this.#rules.apply(arrival, rules)) {
+    for (const { rule, outcome } of verdicts) {
       if (typeof outcome === 'string') continue;
       const counts = this.counts.get(rule.name) as RuleCounts;
       const result =
-        outcome instanceof RuleError
-          ? this.#reject(arrival, rule, outcome, routes)
-          : this.#publish(arrival, rule, outcome, routes);
+        outcome instanceof RuleError ? this.#reject(passage, rule, outcome) : this.#publish(passage, rule, outcome);
       counts.matched++;
       if (result === 'rejected') counts.rejected++;
       if (fate !== 'rejected' && (fate !== 'routed' || result === 'rejected')) fate = result;
@@ -95,24 +130,10 @@ export class Uplink {
     return fate;
   }
 
-  /** Parks the copy that a full queue refused, and returns the reason. One that the queue dead-letters is left to it. */
-  parkRefused(queue: Queue, message: Message, rule: string | undefined, held = false): string | undefined {
-    const { overflow, deadLetterExchange } = queue.options;
-    if (overflow === 'reject-publish-dlx' && deadLetterExchange !== undefined) return undefined;
-    const reason = `queue ${queue.name} is full`;
-    const headers = { 'causeway-queue': queue.name, ...(rule !== undefined && { 'causeway-rule': rule }) };
-    this.broker.park(message, reason, headers, held);
-    return reason;
-  }
-
-  #arrive(publish: DevicePublish): Arrival {
-    const { clock, limits } = this.broker.monitor;
-    return new Arrival(publish, Math.floor(clock.now() / 1000), limits.nesting);
-  }
-
-  #publish(arrival: Arrival, rule: Rule, message: Message, routes: Route[] | undefined): Fate {
+  #publish(passage: Passage, rule: Rule, message: Message): Fate {
+    const { arrival, routes, mayOverflow } = passage;
     const exchange = this.broker.router.exchanges.get(rule.exchange);
-    if (!exchange) return this.#reject(arrival, rule, missingExchange(rule), routes);
+    if (!exchange) return this.#reject(passage, rule, missingExchange(rule));
     const held = arrival.publish.qos === 2;
     const { queues, refused } = this.broker.publish(exchange, message, held ? HELD : undefined);
     if (routes) {
@@ -121,33 +142,36 @@ export class Uplink {
     }
     let fate: Fate = queues.length > 0 ? 'routed' : 'no binding matched';
     for (const queue of refused) {
-      const reason = this.parkRefused(queue, message, rule.name, held);
-      if (reason === undefined) continue;
-      routes?.push(routeOf(rule, message, [REJECTED_QUEUE], reason));
+      const keptIn = this.broker.setAsideRefused(queue, message, rule.name, { held, mayOverflow });
+      if (keptIn === undefined) continue;
+      routes?.push(routeOf(rule, message, [keptIn], queue.fullReason));
       fate = 'rejected';
     }
     return fate;
   }
 
-  #reject(arrival: Arrival, rule: Rule, error: RuleError, routes: Route[] | undefined): Fate {
+  #reject(passage: Passage, rule: Rule, error: RuleError): Fate {
     const { monitor } = this.broker;
-    const { client, topic } = arrival.publish;
-    if (error instanceof TooDeepError) monitor.limitReached('nesting', client.id, arrival.maxNesting + 1);
+    const { publish, maxNesting } = passage.arrival;
+    const { client, topic } = publish;
+    if (error instanceof TooDeepError) monitor.limitReached('nesting', client.id, maxNesting + 1);
     monitor.log('warn', 'a rule rejected a publish', {
       rule: rule.name,
       client: client.id,
       topic,
       reason: error.message,
     });
-    this.#keep(REJECTED_QUEUE, arrival, error.message, rule, routes);
+    this.#keep(passage, { kind: 'rule', ...identify(rule, this.#rules.matching(topic)) }, error.message, rule);
     return 'rejected';
   }
 
-  #keep(queue: string, arrival: Arrival, reason: string, rule: Rule | undefined, routes: Route[] | undefined): void {
-    const { message, isTrimmed } = keepPublish(arrival, reason, rule);
-    const name = isTrimmed ? REJECTED_QUEUE : queue;
-    this.broker.enqueue([this.broker.router.queue(name)], message, arrival.publish.qos === 2);
-    routes?.push(routeOf(rule, message, [name], name === REJECTED_QUEUE ? reason : undefined));
+  #keep(passage: Passage, to: Destination, reason: string, rule?: Rule, options?: KeepOptions): void {
+    const { arrival, routes, mayOverflow } = passage;
+    const { publish } = arrival;
+    const message = keptMessage(arrival, rule?.exchange);
+    const record = { message, publish, to, reason, expiresAt: this.broker.monitor.clock.now() + message.ttlMs };
+    const keptIn = this.broker.setAside.keep(record, { held: publish.qos === 2, mayOverflow, ...options });
+    routes?.push(routeOf(rule, message, [keptIn], keptIn === REJECTED_QUEUE ? reason : undefined));
   }
 }
 

@@ -104,3 +104,9 @@ function longLong(out: ByteWriter, value: number | undefined, flag: number): num
   out.u64(value);
   return flag;
 }
+
+/** Cuts between characters. */
+export function shortened(text: string, maxBytes: number): string {
+  if (text.length * 3 <= maxBytes) return text;
+  return text.slice(0, new TextEncoder().encodeInto(text, Buffer.allocUnsafe(maxBytes)).read);
+}

@@ -27,6 +27,8 @@ export const DEFAULT_LIMITS = {
   offlineMessages: 100_000,
   /** Bytes waiting in one MQTT session. */
   offlineBytes: 256 * MiB,
+  /** Bytes in `causeway.rejected`: a quarter of the file system unless set. One client, session or queue gets a tenth. */
+  rejectedBytes: Infinity,
   /** Depth of an AMQP field table or a JSON payload. */
   nesting: 100,
   /** The work of one rule on one message, in steps of about one operator each. */

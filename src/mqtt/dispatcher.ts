@@ -1,4 +1,5 @@
 import type { Rights } from '../auth/login.js';
+import type { Destination } from '../broker/set-aside-record.js';
 import type { DevicePublish } from '../message/device-publish.js';
 import type { Monitor } from '../monitor/monitor.js';
 import type { Intake } from '../net/intake.js';
@@ -15,8 +16,9 @@ import { Reason } from './wire/protocol.js';
 const COPIES_PER_PUBLISH = 8;
 
 export interface Uplink {
-  accept(publish: DevicePublish, isWanted: boolean): boolean;
-  park(publish: DevicePublish, reason: string): void;
+  /** Returns what became of it. */
+  accept(publish: DevicePublish, isWanted: boolean, canWait?: boolean): string;
+  setAside(publish: DevicePublish, to: Destination, reason: string): void;
 }
 
 /** A Response Topic must be one that the device could receive on, or a backend's reply would publish for it. */
@@ -59,7 +61,10 @@ export class Dispatcher {
   #route(publish: DevicePublish, forwarded: Buffer, publisher: Session | undefined): boolean {
     const { topic, payload, qos, retain, properties } = publish;
     const recipients = this.subscriptions.recipients(publish, publisher);
-    if (recipients.length === 0 && !retain) return this.uplink.accept(publish, false);
+    if (recipients.length === 0 && !retain) {
+      const fate = this.uplink.accept(publish, false);
+      return fate === 'routed' || fate === 'rejected';
+    }
 
     this.uplink.accept(publish, true);
     const seconds = properties?.messageExpiryInterval;
@@ -75,7 +80,8 @@ export class Dispatcher {
     };
     const isUnretained = retain && !this.retained.set(publication, publish.client.id);
     const loss = this.#handOut(publication, recipients, undefined);
-    if (isUnretained || loss) this.uplink.park(publish, loss?.detail ?? 'the client may retain no more messages');
+    if (isUnretained) this.uplink.setAside(publish, { kind: 'retained' }, 'the client may retain no more messages');
+    if (loss) this.uplink.setAside(publish, { kind: 'nowhere' }, loss.detail);
     for (let copies = recipients.length; copies > COPIES_PER_PUBLISH && this.intake.admit(); )
       copies -= COPIES_PER_PUBLISH;
     return true;

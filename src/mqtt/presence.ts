@@ -21,9 +21,14 @@ export function announce(broker: Broker, exchangeName: string, { record }: Sessi
   };
   const message = Message.of(exchangeName, fits ? key : event, properties, Buffer.from(body));
   const exchange = broker.router.exchanges.get(exchangeName);
-  if (!fits) broker.park(message, 'the client id is too long for the routing key of a presence event');
-  else if (!exchange) broker.park(message, 'the presence exchange does not exist');
-  else
-    for (const { name } of broker.publish(exchange, message).refused)
-      broker.park(message, 'the queue is full', { 'causeway-queue': name });
+  if (fits && exchange) {
+    const { refused } = broker.publish(exchange, message);
+    for (const queue of refused) broker.setAsideRefused(queue, message, undefined, { mayOverflow: true });
+    return;
+  }
+  const cause = fits
+    ? 'the presence exchange does not exist'
+    : 'the client id is too long for the routing key of a presence event';
+  const to = { kind: fits ? 'exchange' : 'nowhere' } as const;
+  broker.setAside.keep({ message, to, reason: cause, expiresAt: Infinity }, { mayOverflow: true });
 }

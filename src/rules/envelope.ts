@@ -1,13 +1,13 @@
 // What an AMQP consumer sees of an MQTT publish.
 
 import { ByteWriter, TooLongError } from '../message/byte-writer.js';
+import { toCorrelationId } from '../message/correlation-id.js';
 import type { DevicePublish } from '../message/device-publish.js';
 import { type FieldSource, writeField } from '../message/field-table.js';
-import type { FieldTable, FieldValue } from '../message/field-value.js';
+import type { FieldValue } from '../message/field-value.js';
 import { Message } from '../message/message.js';
 import { MAX_TTL_MS } from '../message/properties.js';
 import type { Arrival } from './arrival.js';
-import { toCorrelationId } from './correlation-id.js';
 import { RuleError } from './rule-error.js';
 
 /** amqplib encodes at most 64 KiB of properties. The rest is room for `x-death` and `causeway-reason`. */
@@ -70,12 +70,6 @@ class Headers implements FieldSource {
 
 function isUserHeader(name: string): boolean {
   return !GATEWAY_HEADER.test(name) && !BROKER_HEADER.test(name);
-}
-
-/** The user properties that a message's headers came from. */
-export function userPropertiesOf(headers: FieldTable): Record<string, string | string[]> {
-  const entries = [...headers].filter(([name]) => isUserHeader(name));
-  return Object.setPrototypeOf(Object.fromEntries(entries), null);
 }
 
 /** @throws RuleError if the key or the properties do not fit AMQP. */

@@ -14,6 +14,10 @@ const NO_VALUES: readonly FieldValue[] = [];
 /** A rule with its expressions compiled. */
 export interface RuleSpec {
   readonly name: string;
+  /** Its name is only its position. */
+  readonly isUnnamed?: boolean;
+  /** Of its settings, less its name. */
+  readonly fingerprint?: string;
   /** An MQTT filter. */
   readonly filter: string;
   readonly exchange: string;

@@ -56,6 +56,10 @@ export class Store implements Storage {
     this.#checkSpace();
   }
 
+  get diskBytes(): number {
+    return this.space.diskBytes;
+  }
+
   get(key: Buffer): Buffer | undefined {
     return this.#database.get(key);
   }

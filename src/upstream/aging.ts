@@ -13,7 +13,7 @@ export function enqueueAged(broker: Broker, inbox: Queue, message: Message, fetc
   if (waitedMs >= Math.max(ttlMs, AT_ONCE_MS)) {
     // With a time to live of 0, the queue would still hand it to a consumer that is waiting.
     inbox.counts.expired++;
-    broker.deadLetter(inbox, message, 'expired');
+    broker.deadLetter(inbox, message, { reason: 'expired', expiresAt: 0 });
   } else {
     const aged = waitedMs > 0 ? message.with({ expiration: String(Math.max(ttlMs - waitedMs, 0)) }) : message;
     broker.enqueue([inbox], aged);

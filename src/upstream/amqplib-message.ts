@@ -1,8 +1,8 @@
 import type { Message as AmqplibMessage, Options } from 'amqplib';
 import type { Broker } from '../broker/broker.js';
+import { toCorrelationId } from '../message/correlation-id.js';
 import { Message } from '../message/message.js';
 import { MAX_TTL_MS } from '../message/properties.js';
-import { toCorrelationId } from '../rules/correlation-id.js';
 import { fromAmqplibTable, toAmqplibHeaders } from './amqplib-table.js';
 
 /** `ttlMs` is what remains of the message's time to live, and `login` the user that publishes it. */
@@ -38,7 +38,8 @@ export function receive(broker: Broker, { fields, properties, content }: Amqplib
   } catch (error) {
     const reason = `its properties from the upstream were dropped: ${(error as Error).message}`;
     const origin = { 'causeway-exchange': fields.exchange, 'causeway-routing-key': fields.routingKey };
-    broker.park(Message.of('', '', {}, content), reason, origin);
+    const message = Message.of('', '', {}, content).withHeaders(origin);
+    broker.setAside.keep({ message, to: { kind: 'nowhere' }, reason, expiresAt: Infinity });
     return undefined;
   }
 }

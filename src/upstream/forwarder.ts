@@ -5,6 +5,7 @@ import { type Delivery, requeue } from '../broker/delivery.js';
 import type { Binding } from '../broker/exchanges/exchange.js';
 import type { Queue } from '../broker/queue.js';
 import { RefusalCode } from '../broker/refusal.js';
+import type { Destination, SetAsideRecord } from '../broker/set-aside-record.js';
 import type { Message } from '../message/message.js';
 import { receive } from './amqplib-message.js';
 import { Backoff } from './backoff.js';
@@ -104,7 +105,7 @@ export class Forwarder implements Consumer, Outcomes {
   confirmed(flight: Flight, isReturned: boolean): void {
     const { report } = this.#host;
     if (isReturned) {
-      this.#keepReturned(flight.message, flight.delivery.arrivedAt);
+      this.#keepReturned(flight.message, flight.delivery.arrivedAt, flight.delivery.expiresAt);
       flight.delivery.moved();
     } else {
       report.counts.forwarded++;
@@ -238,17 +239,20 @@ export class Forwarder implements Consumer, Outcomes {
     requeue(flights.map(({ delivery }) => delivery));
   }
 
-  #keepReturned(message: Message, arrivedAt: number): void {
+  #keepReturned(message: Message, arrivedAt: number, expiresAt = arrivedAt + message.ttlMs): void {
     const { broker, report } = this.#host;
     report.counts.returned++;
     const { kind, name, feeder } = this.target;
     const exchange = kind === 'queue' ? (feeder as string) : name;
     this.#host.returned(exchange, message);
-    const headers = this.#isOnlyCopy(message) ? {} : { 'causeway-queue': this.#queue.name };
+    const to: Destination = this.#isOnlyCopy(message)
+      ? { kind: 'exchange' }
+      : { kind: 'queue', name: this.#queue.name };
     if (this.#host.isUnwanted(exchange, message, arrivedAt)) {
-      broker.keepUnrouted(message.withHeaders(headers));
+      broker.setAside.keep({ message, to, reason: 'no binding matched', expiresAt }, { isUnrouted: true });
     } else {
-      this.#keep(message, `the upstream returned it: no queue is bound to exchange '${exchange}' for it`, headers);
+      const reason = `the upstream returned it: no queue is bound to exchange '${exchange}' for it`;
+      this.#keep({ message, to, reason, expiresAt });
     }
   }
 
@@ -262,17 +266,17 @@ export class Forwarder implements Consumer, Outcomes {
   }
 
   #park({ delivery, message }: Flight, reason: string): void {
-    this.#keep(message, reason, { 'causeway-queue': this.#queue.name });
+    // Through its exchange, a replay would give it to local queues again.
+    this.#keep({ message, to: { kind: 'queue', name: this.#queue.name }, reason, expiresAt: delivery.expiresAt });
     delivery.moved();
     this.#window.leave(message.size);
   }
 
-  /** `causeway-queue` has a replay put it back here: through its exchange, local queues would get it again. */
-  #keep(message: Message, reason: string, headers: Record<string, string>): void {
+  #keep(record: SetAsideRecord): void {
     const { broker, report } = this.#host;
     report.counts.parked++;
-    broker.park(message, reason, headers);
-    broker.monitor.log('warn', 'a message for the upstream is parked in causeway.rejected', { reason });
+    broker.setAside.keep(record);
+    broker.monitor.log('warn', 'a message for the upstream is parked in causeway.rejected', { reason: record.reason });
   }
 }
 

@@ -96,10 +96,11 @@ export class Homecoming {
     const routed = exchange ? broker.router.route(exchange, message) : [];
     const owed = routed.filter(({ name }) => !served.has(name));
     // Whoever wanted it may have had a queue on RabbitMQ that the file does not know.
-    if (routed.length === 0) broker.park(message, 'it waited for the upstream, and no local queue is bound for it');
-    for (const { name } of broker.enqueue(owed, message)) {
-      broker.park(message, `queue '${name}' is full`, { 'causeway-queue': name });
+    if (routed.length === 0) {
+      const reason = 'it waited for the upstream, and no local queue is bound for it';
+      broker.setAside.keep({ message, to: { kind: 'exchange' }, reason, expiresAt: delivery.expiresAt });
     }
+    for (const queue of broker.enqueue(owed, message)) broker.setAsideRefused(queue, message);
     delivery.moved();
   }
 }

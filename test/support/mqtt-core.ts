@@ -32,7 +32,7 @@ export async function openSessions() {
 export async function openServer(queues = {}, { clock = undefined, ...options } = {}) {
   const core = await openCore({ [REPLIES_QUEUE]: {}, ...queues }, { clock });
   const accepted = [];
-  const uplink = { accept: (publish) => accepted.push(publish) > 0, park() {} };
+  const uplink = { accept: (publish) => accepted.push(publish) && 'routed', setAside() {} };
   const intake = new Intake(core.broker.monitor.scheduler);
   const services = { broker: core.broker, auth: new Auth(undefined, core.broker.monitor), intake, uplink };
   const server = await MqttServer.start(services, { downlink: [], ...options });

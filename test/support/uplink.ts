@@ -41,7 +41,7 @@ export async function openUplink(yaml, options = {}) {
     uplink,
     reload,
     config: reload(yaml),
-    publish: (...args) => uplink.accept(devicePublish(...args), false),
+    publish: (...args) => uplink.accept(devicePublish(...args), false, true),
     peek: (queue) => [...core.queue(queue).backlog.browse()].map(view),
   };
 }

@@ -1,4 +1,5 @@
 import type { Message } from '../../message/message.js';
+import { withoutRecord } from '../set-aside-record.js';
 import { type Entry, Lane, NEW_LANE, type Place, type Position } from './lane.js';
 import { laneKey } from './lane-keys.js';
 import type { PageStore } from './page-store.js';
@@ -52,7 +53,7 @@ export class Backlog {
 
   /** The waiting messages in order of delivery, without taking them. Finish with it before anything else runs. */
   *browse(): Generator<Message> {
-    for (const place of this.places()) yield place.read();
+    for (const place of this.places()) yield withoutRecord(place.read());
   }
 
   /** Like `browse`, from the message at `offset` on. Those before it are not read, nor any until it is asked for. */

@@ -5,6 +5,7 @@ import { compileDownlinkTopic, type DownlinkRule } from '../../rules/downlink-ru
 import { GATEWAY_HEADER } from '../../rules/envelope.js';
 import { compileExpression, type Expression, isReserved, type Vocabulary } from '../../rules/expression.js';
 import type { RuleSpec } from '../../rules/rule.js';
+import { fingerprintOf } from '../../rules/rule-identity.js';
 import { RuleSet } from '../../rules/rule-set.js';
 import { Template } from '../../rules/template.js';
 import { parseTopicPattern } from '../../rules/topic-pattern.js';
@@ -84,6 +85,8 @@ function buildRule(path: Path, name: string, entry: Entry<Settings['rules']>, re
   }
   return {
     name,
+    isUnnamed: !entry.name,
+    fingerprint: fingerprintOf({ ...entry, name: undefined }),
     filter: pattern.filter,
     exchange: entry.exchange ?? DEFAULT_EXCHANGE,
     when: compile('when', condition),

@@ -1,9 +1,9 @@
 // AMQP messages as MQTT messages: the way back of the table in docs/mqtt.md.
 
 import type { Delivery } from '../../broker/delivery.js';
+import { toCorrelationData } from '../../message/correlation-id.js';
 import { type FieldTable, isList, NO_FIELDS, Tagged } from '../../message/field-value.js';
 import type { Message } from '../../message/message.js';
-import { toCorrelationData } from '../../rules/correlation-id.js';
 import type { DownlinkRule } from '../../rules/downlink-rule.js';
 import { isTopic } from '../../topic/filter.js';
 import { keyToTopic } from '../../topic/translation.js';

@@ -58,10 +58,10 @@ export class Mailboxes {
   }
 
   /** Accounts for a message that will never reach its subscriber. A command is dead-lettered. */
-  deadLetter({ origin }: Publication, { reason, detail }: Loss): void {
+  deadLetter({ origin, expiresAt }: Publication, { reason, detail }: Loss): void {
     const queue = origin && this.broker.router.queues.get(origin.queue);
-    if (queue) this.broker.deadLetter(queue, origin.message, reason, detail);
-    else if (origin) this.broker.park(origin.message, detail, { 'causeway-queue': origin.queue });
+    if (queue) this.broker.deadLetter(queue, origin.message, { reason, detail, expiresAt });
+    else if (origin) this.broker.setAsideDead(origin.queue, origin.message, { reason, detail, expiresAt });
     else this.broker.monitor.dropped(detail);
   }
 }

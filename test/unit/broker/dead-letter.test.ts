@@ -150,7 +150,7 @@ test('after a crash, a dead letter is in exactly one of its two queues', async (
 test('a queue that parks its dead keeps what no dead-letter exchange takes, for good', async () => {
   const clock = manualClock();
   const { broker, queue, durable } = await openCore({ q: to('missing') }, { clock });
-  broker.topology.setQueue({ ...queue('q').spec, parksDead: true }).enqueue(message('a', { expiration: '5' }));
+  broker.topology.setQueue({ ...queue('q').spec, isDownlink: true }).enqueue(message('a', { expiration: '5' }));
   clock.advance(5);
   clock.advance(1000);
   await durable();

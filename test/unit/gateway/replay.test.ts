@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { replay } from '../../../src/gateway/replay.js';
+import { listGroups } from '../../../src/gateway/set-aside-groups.js';
 import { Message } from '../../../src/message/message.js';
 import { manualClock } from '../../support/clock.js';
 import { devicePublish, openUplink } from '../../support/uplink.js';
@@ -27,7 +28,7 @@ test('a rejected publish goes through its own rule again, and looks as it would 
   await parts.durable();
   parts.reload(rules('fixed'));
 
-  expect(await replay(parts, { queue: 'rejected' })).toEqual({ replayed: 1, failed: 0 });
+  expect(await replay(parts, { queue: 'rejected' })).toMatchObject({ replayed: 1, failed: 0 });
   parts.publish('a/b', '{}', sent);
   const [copy, replayed, fresh] = parts.peek('all');
   expect([copy.routingKey, fresh.routingKey]).toEqual(['copy', 'fixed']);
@@ -41,7 +42,7 @@ test('an unrouted publish goes through all rules, and what still reaches nothing
   const [{ messageId }, other] = parts.peek(UNROUTED);
   parts.reload(`${ALL}rules: [{ topic: a }, { topic: a }]`);
 
-  expect(await replay(parts, { queue: 'unrouted' })).toEqual({ replayed: 1, failed: 1 });
+  expect(await replay(parts, { queue: 'unrouted' })).toMatchObject({ replayed: 1, failed: 1 });
   expect(parts.peek('all').map((message) => message.messageId)).toEqual([messageId, `${messageId}.2`]);
   expect(parts.peek(UNROUTED)).toEqual([other]);
 });
@@ -53,21 +54,22 @@ test('a refused copy goes back into its own queue only, as far as there is room'
   for (const body of '123') parts.publish('a', body);
   parts.queue('small').purge();
 
-  expect(await replay(parts, { queue: 'rejected' })).toEqual({ replayed: 1, failed: 1 });
+  expect(await replay(parts, { queue: 'rejected' })).toMatchObject({ replayed: 1, failed: 1 });
   expect(parts.peek('small')).toEqual([parts.peek('all')[1]]);
   expect([parts.peek('all'), parts.peek(REJECTED)].map(bodies)).toEqual([['1', '2', '3'], ['3']]);
 
   parts.broker.topology.deleteQueue(parts.queue('small'));
-  expect(await replay(parts, { queue: 'rejected' })).toEqual({ replayed: 0, failed: 1 });
+  expect(await replay(parts, { queue: 'rejected' })).toMatchObject({ replayed: 0, failed: 1 });
   expect(parts.peek('all')).toHaveLength(3);
 });
 
 test.each([{}, { 'causeway-queue': 'causeway.outbox.amq.topic' }])(
-  'any other message goes to its exchange: %j',
+  'any other message of format 1 goes to its exchange: %j',
   async (headers) => {
     const parts = await openUplink(ALL);
-    parts.broker.park(Message.of('amq.topic', 'key', {}, Buffer.from('body')), 'returned', headers);
-    expect(await replay(parts, { queue: 'rejected' })).toEqual({ replayed: 1, failed: 0 });
+    const message = Message.of('amq.topic', 'key', {}, Buffer.from('body'));
+    parts.broker.enqueue([parts.queue(REJECTED)], message.withHeaders({ ...headers, 'causeway-reason': 'returned' }));
+    expect(await replay(parts, { queue: 'rejected' })).toMatchObject({ replayed: 1, failed: 0 });
     expect(parts.peek('all')).toEqual([{ exchange: 'amq.topic', routingKey: 'key', headers: {}, body: 'body' }]);
   },
 );
@@ -75,15 +77,15 @@ test.each([{}, { 'causeway-queue': 'causeway.outbox.amq.topic' }])(
 test('a trimmed message is not passed off as what the device sent', async () => {
   const parts = await openUplink(ALL);
   parts.publish('a', 'body', { properties: { contentType: 'x'.repeat(300) } });
-  expect(await replay(parts, { queue: 'rejected' })).toEqual({ replayed: 0, failed: 1 });
+  expect(await replay(parts, { queue: 'rejected' })).toMatchObject({ replayed: 0, failed: 1 });
   expect(bodies(parts.peek(REJECTED))).toEqual(['body']);
 });
 
 test('a publish that only a subscriber had no room for is not copied into the queues again', async () => {
   const parts = await openUplink(ALL);
   parts.publish('a', 'body');
-  parts.uplink.park(devicePublish('a', 'body'), 'the session is full');
-  expect(await replay(parts, { queue: 'rejected' })).toEqual({ replayed: 0, failed: 1 });
+  parts.uplink.setAside(devicePublish('a', 'body'), { kind: 'nowhere' }, 'the session is full');
+  expect(await replay(parts, { queue: 'rejected' })).toMatchObject({ replayed: 0, failed: 1 });
   expect([parts.peek('all'), parts.peek(REJECTED)].map(bodies)).toEqual([['body'], ['body']]);
 });
 
@@ -93,7 +95,7 @@ test('a rule and a limit choose what is replayed, and the rest keeps its order',
   for (const body of ['a1', 'b1', 'a2', 'b2', 'b3', 'a3']) parts.publish(body[0], body);
   parts.reload(rules(true));
 
-  expect(await replay(parts, { queue: 'rejected', rule: 'b', limit: 2 })).toEqual({ replayed: 2, failed: 0 });
+  expect(await replay(parts, { queue: 'rejected', rule: 'b', limit: 2 })).toMatchObject({ replayed: 2, failed: 0 });
   expect(bodies(parts.peek('all'))).toEqual(['b1', 'b2']);
   expect(bodies(parts.peek(REJECTED))).toEqual(['a1', 'a2', 'b3', 'a3']);
 });
@@ -109,9 +111,10 @@ test('a long replay goes in slices, and a crash between two finds each message i
   const image = parts.crashImage();
   const replaying = replay(parts, { queue: 'unrouted' });
   const restarted = await openUplink(ALL, { directory: await image });
-  expect(restarted.peek('all')).toHaveLength(500);
+  expect(restarted.peek('all').length).toBeGreaterThan(0);
+  expect(restarted.peek(UNROUTED).length).toBeGreaterThan(0);
   expect(bodies([...restarted.peek('all'), ...restarted.peek(UNROUTED)])).toEqual(sent);
-  expect(await replaying).toEqual({ replayed: 1800, failed: 0 });
+  expect(await replaying).toMatchObject({ replayed: 1800, failed: 0 });
 });
 
 test.each([3, 2500])(
@@ -126,7 +129,101 @@ test.each([3, 2500])(
     clock.advance(1000);
     parts.reload(`${ALL}rules: [{ topic: goes }]`);
 
-    expect(await replay(parts, { queue: 'unrouted' })).toEqual({ replayed: 1, failed: 2 });
+    expect(await replay(parts, { queue: 'unrouted' })).toMatchObject({ replayed: 1, failed: 2 });
     expect([parts.peek('all'), parts.peek(UNROUTED)].map(bodies)).toEqual([['goes'], ['stays', 'stays too']]);
   },
 );
+
+const TWO = `queues:
+  first: { bindings: [{ exchange: amq.topic, key: first }] }
+  second: { bindings: [{ exchange: amq.topic, key: second }] }
+`;
+const BROKEN = '{ topic: a, routingKey: first, when: payload.x }';
+const MENDED = '{ topic: a, routingKey: first }';
+const OTHER = '{ topic: a, routingKey: second }';
+
+test.each([
+  ['mended and moved', [OTHER, MENDED], ['text']],
+  ['mended and named', [OTHER, '{ name: now, topic: a, routingKey: first }'], ['text']],
+  ['deleted', [OTHER], []],
+  ['mended beside another that was changed', ['{ topic: a, routingKey: second, priority: 1 }', MENDED], []],
+  ['mended beside a new one', ['{ topic: "#", routingKey: second }', OTHER, MENDED], []],
+])('an unnamed rule is never guessed by its position: %s', async (_, rules, arrives) => {
+  const parts = await openUplink(`${TWO}rules: [${BROKEN}, ${OTHER}]`);
+  parts.publish('a', 'text');
+  parts.reload(`${TWO}rules: [${rules}]`);
+
+  expect(await replay(parts, { queue: 'rejected' })).toMatchObject({ replayed: arrives.length });
+  expect([parts.peek('first'), parts.peek('second')].map(bodies)).toEqual([arrives, ['text']]);
+  expect(parts.peek(REJECTED)).toHaveLength(1 - arrives.length);
+});
+
+test('a publish is replayed with every property', async () => {
+  const parts = await openUplink('rules: []');
+  const userProperties = { 'x-own': 'kept', 'mqtt-topic': 'mine' };
+  const correlationData = Buffer.of(0, 255);
+  const properties = { responseTopic: 'answers/1', payloadFormatIndicator: true, correlationData, userProperties };
+  parts.publish('a', 'text', { properties });
+  const when = `properties.responseTopic == 'answers/1' && properties.payloadFormatIndicator
+    && properties.userProperties['x-own'] == 'kept' && size(properties.correlationData) == 2`;
+  parts.reload(`${ALL}rules: [{ topic: a, when: ${JSON.stringify(when)} }]`);
+
+  expect(await replay(parts, { queue: 'unrouted' })).toMatchObject({ replayed: 1, failed: 0 });
+});
+
+test.each([
+  ['{ name: r, topic: a, routingKey: "${payload.other}" }', /other/],
+  ['{ name: renamed, topic: a }', /known to be r:/],
+  ['{ name: r, topic: a, exchange: amq.direct }', /^no binding matched$/],
+  ['{ name: r, topic: a, when: "false" }', /^no rule matched$/],
+])('what fails again carries the present cause: %s', async (rule, cause) => {
+  const parts = await openUplink(`${ALL}rules: [{ name: r, topic: a, routingKey: "\${payload.key}" }]`);
+  parts.publish('a', '{}');
+  parts.reload(`${ALL}rules: [${rule}]`);
+
+  const { failures } = await replay(parts, { queue: 'rejected' });
+  expect(failures).toEqual([{ reason: expect.stringMatching(cause), queue: REJECTED, count: 1 }]);
+  expect(parts.peek(REJECTED).map(({ headers }) => headers['causeway-reason'])).toEqual([failures[0].reason]);
+});
+
+test('a message keeps the time that it has left, and once expired it stays unless it is asked for', async () => {
+  const clock = manualClock();
+  const parts = await openUplink(`${ALL}rules: [{ name: r, topic: a, when: payload.x }]`, { clock });
+  for (const seconds of [5, 60]) parts.publish('a', `${seconds}s`, { properties: { messageExpiryInterval: seconds } });
+  clock.advance(10_000);
+  parts.reload(`${ALL}rules: [{ name: r, topic: a }]`);
+
+  expect(await replay(parts, { queue: 'rejected' })).toMatchObject({ replayed: 1, failed: 0, expired: 1 });
+  expect(await replay(parts, { queue: 'rejected', includeExpired: true })).toMatchObject({ replayed: 1, expired: 0 });
+  expect(parts.peek('all').map(({ body, expiration }) => [body, expiration])).toEqual([
+    ['60s', '50000'],
+    ['5s', '5000'],
+  ]);
+});
+
+test('a group or one message can be replayed or discarded', async () => {
+  const rules = (when) => `${ALL}rules: [{ name: a, topic: a, when: ${when} }, { name: b, topic: b, when: ${when} }]`;
+  const parts = await openUplink(rules('payload.x'));
+  for (const body of ['a', 'b', 'a', 'b', 'b']) parts.publish(body, '');
+  parts.reload(rules(true));
+  const list = async () => (await listGroups(parts.broker.monitor, parts.queue(REJECTED))).groups;
+
+  const [b, a] = await list();
+  expect([b, a]).toMatchObject([
+    { rule: 'b', count: 3 },
+    { rule: 'a', count: 2 },
+  ]);
+  expect(await replay(parts, { queue: 'rejected', position: b.first })).toMatchObject({ replayed: 1 });
+  expect(await replay(parts, { queue: 'rejected', position: b.first })).toMatchObject({ replayed: 0 });
+  expect(await replay(parts, { queue: 'rejected', group: a.id, discard: true })).toMatchObject({ discarded: 2 });
+  expect(await list()).toMatchObject([{ id: b.id, count: 2 }]);
+  expect(parts.peek('all')).toHaveLength(1);
+});
+
+test('a record that a client wrote itself is not believed', async () => {
+  const parts = await openUplink(ALL);
+  const record = JSON.stringify({ to: { kind: 'queue', name: 'all' }, reason: '' });
+  const message = Message.of('', 'elsewhere', {}, Buffer.from('body')).withHeaders({ 'causeway-record': record });
+  parts.broker.enqueue([parts.queue(REJECTED)], message);
+  expect(await replay(parts, { queue: 'rejected' })).toMatchObject({ replayed: 0, failed: 1 });
+});

@@ -97,8 +97,12 @@ rules: [{ topic: a, exchange: amq.headers, headers: { n: "\${payload}" } }]`);
 
 test('what nothing wants is kept once in causeway.unrouted', async () => {
   const { publish, peek, uplink } = await openUplink('rules: [{ topic: a/+ }, { topic: "a/#" }, { topic: +/x }]');
-  expect(['a/b', 'other', '$SYS/x'].map((topic) => publish(topic))).toEqual([false, false, false]);
-  expect(uplink.accept(devicePublish('a/subscribed'), true)).toBe(true);
+  expect(['a/b', 'other', '$SYS/x'].map((topic) => publish(topic))).toEqual([
+    'no binding matched',
+    'no rule matched',
+    'no rule matched',
+  ]);
+  expect(uplink.accept(devicePublish('a/subscribed'), true)).toBe('no binding matched');
   expect(peek(UNROUTED).map(({ routingKey, headers }) => [routingKey, headers['causeway-reason']])).toEqual([
     ['a.b', 'no binding matched'],
     ['other', 'no rule matched'],
@@ -116,7 +120,7 @@ queues:
   publish('a', '1');
   const routes = [];
   uplink.onPublish = (_, heard) => routes.push(...heard.map(({ queues, reason }) => [queues, reason]));
-  expect(publish('a', '2')).toBe(true);
+  expect(publish('a', '2')).toBe('rejected');
 
   expect(['all', 'small', 'dead'].map((queue) => peek(queue).length)).toEqual([2, 1, 1]);
   expect(peek(REJECTED)).toMatchObject([{ body: '2', headers: { 'causeway-queue': 'small' } }]);
@@ -156,13 +160,18 @@ test.each([
   { properties: { userProperties: { big: 'v'.repeat(65_535), many: Array(50_000).fill('') } } },
   { client: { id: 'c'.repeat(65_535), username: 'u'.repeat(65_535) } },
   { topic: '😀'.repeat(16_000) },
-  { topic: '$unrouted', properties: { contentType: 'x'.repeat(256) } },
 ])('properties that do not fit AMQP are trimmed, and the body is parked whole: %#', async (others) => {
   const { publish, peek, queue } = await openUplink(ALL);
   publish('a', 'body', others);
   expect(peek(REJECTED)).toMatchObject([{ body: 'body', headers: { 'causeway-trimmed': true } }]);
   expect(queue(REJECTED).get().message.size).toBeLessThan(32 * 1024);
   expect([...peek('all'), ...peek(UNROUTED)]).toEqual([]);
+});
+
+test('an unrouted publish whose properties do not fit AMQP is trimmed too', async () => {
+  const { publish, peek } = await openUplink(ALL);
+  publish('$unrouted', 'body', { properties: { contentType: 'x'.repeat(256) } });
+  expect(peek(UNROUTED)).toMatchObject([{ body: 'body', headers: { 'causeway-trimmed': true } }]);
 });
 
 test('a payload nested too deeply counts against the limit', async () => {

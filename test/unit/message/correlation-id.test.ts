@@ -1,6 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { MAX_BINARY_CORRELATION_BYTES, toCorrelationData, toCorrelationId } from '../../../src/rules/correlation-id.js';
+import {
+  MAX_BINARY_CORRELATION_BYTES,
+  toCorrelationData,
+  toCorrelationId,
+} from '../../../src/message/correlation-id.js';
 
 test('any correlation data that fits becomes a short string of text, and comes back from it', () => {
   const bytes = fc.uint8Array({ maxLength: MAX_BINARY_CORRELATION_BYTES, size: 'max' });

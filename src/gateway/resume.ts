@@ -1,0 +1,82 @@
+// The one step that a replay takes for a message that was set aside: to where it was going, and nowhere else.
+
+import type { Queue } from '../broker/queue.js';
+import type { SetAsideRecord } from '../broker/set-aside-record.js';
+import type { DevicePublish } from '../message/device-publish.js';
+import type { Message } from '../message/message.js';
+import { Arrival } from '../rules/arrival.js';
+import { recognize } from '../rules/rule-identity.js';
+import { OUTBOX_PREFIX } from '../upstream/local-part.js';
+import type { Parts } from './parts.js';
+
+export type Resumer = Pick<Parts, 'broker' | 'uplink' | 'mqtt'>;
+
+/**
+ * Returns why the record has to stay, or else the queues that it was put straight into. A step that fails in the way
+ * that it would for a new message sets it aside anew.
+ */
+export function resume(parts: Resumer, kept: SetAsideRecord): string | readonly Queue[] {
+  const { router, monitor } = parts.broker;
+  const record = withTimeLeft(kept, kept.expiresAt - monitor.clock.now());
+  const { to } = record;
+  switch (to.kind) {
+    case 'rules':
+    case 'rule':
+      return applyRules(parts, record);
+    case 'exchange':
+      return route(parts, record, to.served);
+    case 'queue': {
+      const queue = router.queues.get(to.name);
+      if (queue) return enqueue(parts, record, [queue]);
+      // The exchange may feed other queues, which have had their copies. An outbox that is gone stood for all of them.
+      return to.name.startsWith(OUTBOX_PREFIX) ? route(parts, record) : `queue ${to.name} does not exist`;
+    }
+    default:
+      return record.reason;
+  }
+}
+
+/** One that has expired, and is replayed all the same, starts its time to live anew. */
+function withTimeLeft(record: SetAsideRecord, leftMs: number): SetAsideRecord {
+  if (leftMs === Infinity || leftMs <= 0) return record;
+  const { message, publish } = record;
+  const properties = { ...publish?.properties, messageExpiryInterval: Math.ceil(leftMs / 1000) };
+  return {
+    ...record,
+    message: message.with({ expiration: String(Math.ceil(leftMs)) }),
+    publish: publish && { ...publish, properties },
+  };
+}
+
+/** The publish of a record, as the rules first met it. */
+export function arrivalOf(publish: DevicePublish, { properties }: Message, maxNesting: number): Arrival {
+  return new Arrival(publish, properties.timestamp ?? 0, maxNesting, properties.messageId?.toString());
+}
+
+function applyRules({ broker, uplink }: Resumer, { to, message, publish }: SetAsideRecord): string | readonly Queue[] {
+  if (!publish) return 'the publish was not kept';
+  let rules = uplink.rules.matching(publish.topic);
+  if (to.kind === 'rule') {
+    // The other rules have had their copies.
+    const rule = recognize(to, rules, broker.router.exchanges.has(message.exchange) ? message.exchange : undefined);
+    if (!rule) return `no rule that matches its topic is known to be ${to.name}: give that name to the right one`;
+    rules = [rule];
+  }
+  const fate = uplink.route(arrivalOf(publish, message, broker.monitor.limits.nesting), rules);
+  return fate === 'routed' || fate === 'rejected' ? [] : fate;
+}
+
+function route(parts: Resumer, record: SetAsideRecord, served: readonly string[] = []): string | readonly Queue[] {
+  const { router } = parts.broker;
+  const exchange = router.exchanges.get(record.message.exchange);
+  if (!exchange) return `exchange ${record.message.exchange} does not exist`;
+  const queues = router.route(exchange, record.message).filter(({ name }) => !served.includes(name));
+  return queues.length > 0 ? enqueue(parts, record, queues) : 'no binding matched';
+}
+
+function enqueue({ broker }: Resumer, record: SetAsideRecord, queues: readonly Queue[]): string | readonly Queue[] {
+  const { message, rule } = record;
+  if (record.to.kind === 'queue' && queues.length === 1 && queues[0]?.isFullFor(message)) return queues[0].fullReason;
+  for (const queue of broker.enqueue(queues, message)) broker.setAsideRefused(queue, message, rule);
+  return queues;
+}
