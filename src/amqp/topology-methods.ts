@@ -126,7 +126,7 @@ export function deleteQueue(writer: ChannelWriter, method: Method<'queue.delete'
   const queue = session.queue(name);
   const it = describe('queue', name);
   if (isCausewaysOwn(session, queue)) throw new Refusal('ACCESS_REFUSED', `${it} is Causeway's own: purge it instead`);
-  if (queue.spec.isTwin && session.broker.topology.isDeclared(queue)) {
+  if (queue.spec.isProxy && session.broker.topology.isDeclared(queue)) {
     throw new Refusal('ACCESS_REFUSED', `${it} lives on the upstream: delete it there`);
   }
   if (method.ifEmpty && queue.depth > 0) throw new Refusal('PRECONDITION_FAILED', `${it} not empty`);

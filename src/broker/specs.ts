@@ -47,7 +47,7 @@ export interface DeclaredQueue extends QueueSpec {
   /** It stays in the gateway when there is an upstream. */
   readonly local?: boolean;
   /** It stands in for a queue on the upstream, and messages only pass through it. */
-  readonly isTwin?: boolean;
+  readonly isProxy?: boolean;
   /** It feeds devices. What dies in it and reaches no queue as a dead letter is set aside, rather than dropped. */
   readonly isDownlink?: boolean;
 }

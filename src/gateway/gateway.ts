@@ -75,7 +75,7 @@ async function start(config: Config, { logger = SILENT, clock, disk }: GatewayOp
     const broker = new Broker(store, monitor, layout.declarations);
     stops.push(() => broker.stop());
     const uplink = new Uplink(broker, config.rules);
-    const upstream = new Upstream(broker, intake);
+    const upstream = new Upstream(broker);
     stops.push(() => upstream.close());
     upstream.configure(layout.plan);
     const amqp = new AmqpServer({ broker, auth }, config.vhost);

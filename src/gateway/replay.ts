@@ -214,7 +214,7 @@ class Replay {
       return undefined;
     }
     this.#progress.replayed++;
-    const passing = result.filter(({ spec }) => spec.isDownlink || spec.isTwin || spec.name.startsWith(OUTBOX_PREFIX));
+    const passing = result.filter(({ spec }) => spec.isDownlink || spec.isProxy || spec.name.startsWith(OUTBOX_PREFIX));
     for (const queue of passing) this.#watchedQueues.add(queue);
     const digest = passing.length > 0 && digestOf(record.message);
     if (digest !== false) this.#watched.set(digest, (this.#watched.get(digest) ?? 0) + 1);

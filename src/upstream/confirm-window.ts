@@ -4,9 +4,6 @@ import type { Storage } from '../broker/storage.js';
 export const WINDOW_MESSAGES = 4096;
 const WINDOW_BYTES = 8 * 1024 * 1024;
 
-/** amqplib takes some 10 µs a message, so a whole window in one turn would keep devices waiting. */
-const MESSAGES_PER_TURN = 64;
-
 /**
  * Bounds the messages of one outbox that RabbitMQ may have while the store still has them too. These are the ones
  * that a failure can repeat, so a place is free only once the store has recorded that its message has left.
@@ -18,7 +15,6 @@ export class ConfirmWindow {
   #suspects = 0;
   #messages = 0;
   #bytes = 0;
-  #enteredThisTurn = 0;
   #leftMessages = 0;
   #leftBytes = 0;
 
@@ -28,18 +24,16 @@ export class ConfirmWindow {
   }
 
   get hasRoom(): boolean {
-    return this.#messages < this.#size && this.#bytes < WINDOW_BYTES && this.#enteredThisTurn < MESSAGES_PER_TURN;
+    return this.#messages < this.#size && this.#bytes < WINDOW_BYTES;
   }
 
   enter(bytes: number): void {
     this.#messages++;
     this.#bytes += bytes;
-    if (this.#enteredThisTurn++ > 0) return;
-    setImmediate(() => {
-      const wasSpent = this.#enteredThisTurn >= MESSAGES_PER_TURN;
-      this.#enteredThisTurn = 0;
-      if (wasSpent) this.#onRoom();
-    });
+  }
+
+  get isNarrow(): boolean {
+    return this.#size === 1;
   }
 
   /** The message is back in its queue. */

@@ -13,8 +13,10 @@ import {
 import type { Storage } from '../broker/storage.js';
 import { toAmqplibTable } from './amqplib-table.js';
 import { causeOf, replyCodeOf } from './dial.js';
+import { DELIVERY_LIMIT, NO_DELIVERY_LIMIT } from './plan.js';
 import { entityName } from './remote-routes.js';
 import type { Report } from './report.js';
+import { without } from './split.js';
 
 interface Refused {
   readonly code: number;
@@ -39,6 +41,7 @@ export class Declarer {
    * a binding behind, and holds up no message.
    */
   readonly #made: Shelf<BindingSpec>;
+  readonly #uncounted = new Set<string>();
   #channel: Channel | undefined;
   #remaining: Step[] = [];
   #raised = new Set<string>();
@@ -86,6 +89,20 @@ export class Declarer {
     if (declarations) await this.#unbindAllBut(declarations.bindings);
   }
 
+  /** The messages that wait in a queue, or `undefined` if RabbitMQ does not say. */
+  async depthOf(queue: string): Promise<number | undefined> {
+    if (this.#uncounted.has(queue)) return undefined;
+    try {
+      const channel = (await this.#model.createChannel()).on('error', () => {});
+      const { messageCount } = await channel.checkQueue(queue);
+      channel.close().catch(() => {});
+      return messageCount;
+    } catch (error) {
+      if (replyCodeOf(error) === RefusalCode.ACCESS_REFUSED) this.#uncounted.add(queue);
+      return undefined;
+    }
+  }
+
   #stepsFor({ exchanges, queues, bindings }: Declarations): Step[] {
     const own = (entity: string, run: Step['run']): Step => ({ subject: entity, entity, needs: [], run });
     return [
@@ -101,19 +118,34 @@ export class Declarer {
 
   async #exchange(spec: DeclaredExchange): Promise<Refused | undefined> {
     const { name, type, durable, autoDelete, internal } = spec;
-    const check = (): Promise<Refused | undefined> => this.#ask((channel) => channel.checkExchange(name));
+    const check = (): Promise<Refused | undefined> => this.#check((channel) => channel.checkExchange(name));
     if (spec.passive) return check();
     const options = { durable, autoDelete, internal, arguments: toAmqplibTable(spec.arguments) };
     const refused = await this.#ask((channel) => channel.assertExchange(name, type, options));
     return refused?.code === RefusalCode.ACCESS_REFUSED && !(await check()) ? undefined : refused;
   }
 
-  async #queue({ name, durable, autoDelete, arguments: table }: DeclaredQueue): Promise<Refused | undefined> {
+  async #queue(spec: DeclaredQueue): Promise<Refused | undefined> {
+    const { name, durable, autoDelete, arguments: table } = spec;
     const options = { durable, autoDelete, arguments: toAmqplibTable(table) };
     const refused = await this.#ask((channel) => channel.assertQueue(name, options));
+    if (refused?.cause.includes(DELIVERY_LIMIT) && table.get(DELIVERY_LIMIT) === NO_DELIVERY_LIMIT) {
+      const again = await this.#queue({ ...spec, arguments: without(table, DELIVERY_LIMIT) });
+      if (!again) this.#report.hasDeliveryLimit(name);
+      return again;
+    }
     // The file does not describe the reply queue, so whichever exists will do.
     const mayExist = refused?.code === RefusalCode.ACCESS_REFUSED || (refused && name.startsWith(REPLIES_QUEUE));
-    return mayExist && !(await this.#ask((channel) => channel.checkQueue(name))) ? undefined : refused;
+    return mayExist && !(await this.#check((channel) => channel.checkQueue(name))) ? undefined : refused;
+  }
+
+  /**
+   * RabbitMQ 4.2.6 and 4.3.0 want `configure` for a passive declare, and later ones some permission on the entity.
+   * What may not be checked is taken to exist: if it does not, its use fails, and the messages wait.
+   */
+  async #check(question: (channel: Channel) => Promise<unknown>): Promise<Refused | undefined> {
+    const refused = await this.#ask(question);
+    return refused?.code === RefusalCode.ACCESS_REFUSED ? undefined : refused;
   }
 
   #bind(spec: BindingSpec): Promise<Refused | undefined> {

@@ -15,10 +15,12 @@ export interface Connection {
   /** `undefined` where a certificate logged in. */
   readonly login: string | undefined;
   readonly frameBytes: number;
+  /** For how long it may have been dead before that was noticed. */
+  silentMs: number;
 }
 
 /** A channel to publish on, and its connection. */
-export interface Outlet extends Connection {
+export interface PublishChannel extends Connection {
   readonly channel: ConfirmChannel;
 }
 
@@ -48,11 +50,14 @@ export async function dial(
     credentials: isExternal ? credentials.external() : credentials.plain(login, password),
     clientProperties: { connection_name: ['causeway', gatewayId, purpose].filter(Boolean).join(' ') },
   } as SocketOptions);
-  // Its `close` event carries the same error.
-  model.on('error', () => {});
   const { stream, frameMax } = model.connection as unknown as { stream: Socket; frameMax: number };
+  const connection = { model, login: isExternal ? undefined : login, frameBytes: frameMax, silentMs: 0 };
+  // Its `close` event follows, with the same error.
+  model.on('error', ({ message }) => {
+    if (/heartbeat/i.test(message)) connection.silentMs = 3000 * Number(query.get('heartbeat'));
+  });
   coalesceWrites(stream);
-  return { model, login: isExternal ? undefined : login, frameBytes: frameMax };
+  return connection;
 }
 
 /** amqplib writes each message on its own, and a system call for each costs more than all the rest. */

@@ -1,45 +1,56 @@
 import type { Channel, ConsumeMessage } from 'amqplib';
 import type { Broker } from '../broker/broker.js';
 import { Refusal, RefusalCode } from '../broker/refusal.js';
-import type { Intake } from '../net/intake.js';
-import { enqueueAged } from './aging.js';
+import type { Table } from '../broker/table.js';
+import { Backoff } from '../monitor/backoff.js';
+import type { Cancel } from '../monitor/clock.js';
 import { receive } from './amqplib-message.js';
-import { Backoff } from './backoff.js';
 import { type Connection, causeOf, replyCodeOf, unlessClosing } from './dial.js';
-import type { Pair } from './plan.js';
+import { Lag } from './lag.js';
+import type { QueuePair } from './plan.js';
 import type { Report } from './report.js';
+import { enqueueAged, type Fetch } from './time-to-live.js';
 
 /** At most this many wait in the embedded queue, and as many again in memory. The backlog stays on RabbitMQ. */
 export const PREFETCH = 256;
 const FULL_POLL_MS = 10;
 
+/** Half of RabbitMQ's default limit. A message that lost links have sent back so often is stored, room or no room. */
+const MAX_DELIVERY_COUNT = 10;
+
 export interface FetcherHost {
   readonly broker: Broker;
-  readonly intake: Intake;
   readonly report: Report;
   readonly consuming: Connection;
+  readonly lags: Table;
   redeclare(): void;
+  fellIdle(): void;
+  /** The messages that wait in a queue on RabbitMQ, if it says. */
+  depthOf(queue: string): Promise<number | undefined>;
 }
 
 /** Brings one queue down from RabbitMQ, for as long as one connection lasts. It acknowledges what is fsynced. */
 export class Fetcher {
   readonly #host: FetcherHost;
-  readonly #pair: Pair;
+  readonly #pair: QueuePair;
   readonly #subject: string;
-  readonly #reopening = new Backoff();
+  readonly #reopening: Backoff;
+  readonly #lag: Lag;
   readonly #take = (): void => this.#takeWaiting();
-  #waiting: { readonly fetched: ConsumeMessage; readonly at: number }[] = [];
+  #waiting: (Fetch & { readonly fetched: ConsumeMessage })[] = [];
   #channel: Channel | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #cancelPoll: Cancel | undefined;
   #commits = 0;
   #acknowledged = 0;
   #isTaking = false;
   #isPaused = false;
 
-  constructor(host: FetcherHost, pair: Pair) {
+  constructor(host: FetcherHost, pair: QueuePair) {
     this.#host = host;
     this.#pair = pair;
     this.#subject = `fetching from queue '${pair.remote}'`;
+    this.#reopening = new Backoff(host.broker.monitor.clock);
+    this.#lag = new Lag(host.broker.monitor.clock, host.lags, pair.remote, () => host.depthOf(pair.remote));
     this.#open();
   }
 
@@ -52,9 +63,10 @@ export class Fetcher {
   pause(): void {
     this.#isPaused = true;
     this.#reopening.cancel();
-    clearTimeout(this.#timer);
-    this.#host.intake.cancel(this.#take);
+    this.#cancelPoll?.();
+    this.#host.broker.monitor.scheduler.cancel(this.#take);
     this.#host.report.forget(this.#subject);
+    this.#lag.stop(this.#waiting[0]?.notBefore, this.#host.consuming.silentMs);
   }
 
   /** RabbitMQ takes back what is unacknowledged. */
@@ -71,6 +83,7 @@ export class Fetcher {
       channel.on('error', (error) => this.#fail(error));
       channel.on('close', () => this.#forgetChannel());
       await channel.prefetch(PREFETCH);
+      await this.#lag.start();
       if (this.#isPaused) return await this.#close();
       await channel.consume(this.#pair.remote, (fetched) => this.#onMessage(fetched));
       this.#reopening.reset();
@@ -94,7 +107,9 @@ export class Fetcher {
       this.#close().then(() => this.#fail(new Refusal('NOT_FOUND', 'the queue was deleted or is unavailable')));
       return;
     }
-    this.#waiting.push({ fetched, at: this.#host.broker.monitor.clock.now() });
+    const { deliveryTag, redelivered } = fetched.fields;
+    const notBefore = this.#lag.earliestArrival(redelivered, deliveryTag - this.#acknowledged >= PREFETCH);
+    this.#waiting.push({ fetched, at: this.#host.broker.monitor.clock.now(), notBefore });
     if (this.#isTaking) return;
     this.#isTaking = true;
     queueMicrotask(this.#take);
@@ -102,24 +117,25 @@ export class Fetcher {
 
   #takeWaiting(): void {
     if (this.#isPaused) return;
-    const { broker, intake, report } = this.#host;
+    const { broker, report } = this.#host;
+    const { clock, scheduler } = broker.monitor;
     const channel = this.#channel;
     const inbox = broker.router.queues.get(this.#pair.local);
     let last: ConsumeMessage | undefined;
     this.#isTaking = false;
     for (let next = this.#waiting[0]; next; next = this.#waiting[0]) {
-      const isFull = !inbox || inbox.depth >= PREFETCH;
-      if (isFull || !intake.admit()) {
+      const isAtRisk = next.fetched.properties.headers?.['x-delivery-count'] >= MAX_DELIVERY_COUNT;
+      const isFull = !inbox || (inbox.depth >= PREFETCH && !isAtRisk);
+      if (isFull || !scheduler.admit('ingest', this.#take)) {
         this.#isTaking = true;
-        if (isFull) this.#timer = setTimeout(this.#take, FULL_POLL_MS);
-        else intake.wait(this.#take);
+        if (isFull) this.#cancelPoll = clock.after(FULL_POLL_MS, this.#take);
         break;
       }
       this.#waiting.shift();
       last = next.fetched;
       report.counts.fetched++;
       const message = receive(broker, last);
-      if (message) enqueueAged(broker, inbox, message, next.at);
+      if (message) enqueueAged(broker, inbox, message, next);
     }
     if (channel && last) this.#acknowledgeOnceStored(channel, last);
   }
@@ -127,7 +143,7 @@ export class Fetcher {
   #acknowledgeOnceStored(channel: Channel, last: ConsumeMessage): void {
     this.#commits++;
     this.#host.broker.storage.whenDurable((stored) => {
-      this.#commits--;
+      if (--this.#commits === 0) this.#host.fellIdle();
       // An acknowledgement covers all before it, and RabbitMQ refuses to hear of a message twice.
       if (channel !== this.#channel || last.fields.deliveryTag <= this.#acknowledged) return;
       if (!stored) return this.#acknowledgeOnceStored(channel, last);
@@ -143,6 +159,7 @@ export class Fetcher {
   }
 
   #forgetChannel(): void {
+    if (this.#channel) this.#lag.stop(this.#waiting[0]?.notBefore, this.#host.consuming.silentMs);
     this.#channel = undefined;
     this.#waiting = [];
     this.#acknowledged = 0;

@@ -2,30 +2,40 @@ import type { Message as AmqplibMessage } from 'amqplib';
 import type { Broker } from '../broker/broker.js';
 import type { Consumer } from '../broker/consumers.js';
 import { type Delivery, requeue } from '../broker/delivery.js';
-import type { Binding } from '../broker/exchanges/exchange.js';
 import type { Queue } from '../broker/queue.js';
 import { RefusalCode } from '../broker/refusal.js';
 import type { Destination, SetAsideRecord } from '../broker/set-aside-record.js';
 import type { Message } from '../message/message.js';
+import { Backoff } from '../monitor/backoff.js';
+import { costOf } from '../monitor/scheduler.js';
 import { receive } from './amqplib-message.js';
-import { Backoff } from './backoff.js';
 import { ConfirmWindow } from './confirm-window.js';
-import { causeOf, type Outlet, replyCodeOf } from './dial.js';
-import { type Flight, type Outcomes, Publisher } from './publisher.js';
+import { causeOf, type PublishChannel, replyCodeOf } from './dial.js';
+import type { LocalCopies } from './local-copies.js';
+import { type InFlight, type Outcomes, Publisher } from './publisher.js';
 import type { Report } from './report.js';
-import { declareFeeder, type Target } from './target.js';
+import { declareEntryExchange, type Target } from './target.js';
+import { remainingTtlMs } from './time-to-live.js';
+
+/** amqplib takes some 10 µs a message, so a turn that sent as many as it delivers would keep devices waiting. */
+const AMQPLIB_COST = 12;
+
+/** A message is at fault once its own connection has been dropped this often in a row, while the others lived. */
+const MAX_DROPS = 3;
 
 export interface ForwarderHost {
+  readonly copies: LocalCopies;
   readonly broker: Broker;
   readonly report: Report;
-  openOutlet(): Promise<Outlet>;
+  openChannel(): Promise<PublishChannel>;
   mayPublish(target: Target): boolean;
   /** Whether the file wants no such message from this exchange, and did not when it arrived. */
   isUnwanted(exchange: string, message: Message, arrivedAt: number): boolean;
-  /** RabbitMQ had no queue for it. If the file has one, that queue or a binding has gone and is declared again. */
-  returned(exchange: string, message: Message): void;
+  /** For a returned message: whether the file has a queue for it, which has gone and is then declared again. */
+  repairFor(exchange: string, message: Message): boolean;
   /** Something that was declared has gone. */
   redeclare(): void;
+  fellIdle(): void;
 }
 
 /** Sends one embedded queue to RabbitMQ, for as long as one connection lasts. A message leaves only on a confirm. */
@@ -33,13 +43,19 @@ export class Forwarder implements Consumer, Outcomes {
   readonly #host: ForwarderHost;
   readonly #queue: Queue;
   readonly target: Target;
+  /** The connection went while messages were unconfirmed. */
+  wasCutOff = false;
   readonly #subject: string;
   readonly #window: ConfirmWindow;
-  readonly #reopening = new Backoff();
-  readonly #retrying = new Backoff();
+  readonly #reopening: Backoff;
+  readonly #retrying: Backoff;
+  readonly #resume = (): void => {
+    if (this.#isAllowed) this.#queue.resume(this);
+  };
   /** They keep their places in the window while others flow past. */
-  readonly #nacked: Flight[] = [];
+  readonly #nacked: InFlight[] = [];
   #publisher: Publisher | undefined;
+  #drops = 0;
   #isAllowed = false;
   #isOpening = false;
   /** A retry is due, and waits for the channel to fall idle. */
@@ -52,7 +68,9 @@ export class Forwarder implements Consumer, Outcomes {
     this.#queue = queue;
     this.target = target;
     this.#subject = `forwarding to ${target.kind} '${target.name}'`;
-    this.#window = new ConfirmWindow(host.broker.storage, () => this.#resume());
+    this.#window = new ConfirmWindow(host.broker.storage, this.#resume);
+    this.#reopening = new Backoff(host.broker.monitor.clock);
+    this.#retrying = new Backoff(host.broker.monitor.clock);
     queue.subscribe(this);
   }
 
@@ -72,6 +90,7 @@ export class Forwarder implements Consumer, Outcomes {
     this.#isStopped = true;
     this.#isAllowed = false;
     this.#reopening.cancel();
+    this.#host.broker.monitor.scheduler.cancel(this.#resume);
     this.#queue.unsubscribe(this);
     this.#host.report.forget(this.#subject);
     this.#giveBack(this.#publisher?.close() ?? []);
@@ -86,7 +105,8 @@ export class Forwarder implements Consumer, Outcomes {
 
   ready(): boolean {
     if (!this.#isAllowed) return false;
-    if (this.#publisher) return this.#window.hasRoom && !this.#isRetryDue;
+    const { scheduler } = this.#host.broker.monitor;
+    if (this.#publisher) return this.#window.hasRoom && !this.#isRetryDue && scheduler.admit('send', this.#resume, 0);
     // Most outboxes never see a message, and so never need a channel.
     if (!this.#isOpening && !this.#reopening.isWaiting) this.#open();
     return false;
@@ -94,6 +114,7 @@ export class Forwarder implements Consumer, Outcomes {
 
   deliver(delivery: Delivery): void {
     const { message } = delivery;
+    this.#host.broker.monitor.scheduler.charge('send', AMQPLIB_COST + costOf(message.size));
     this.#window.enter(message.size);
     this.#send({ delivery, message, wasNacked: false });
   }
@@ -102,17 +123,18 @@ export class Forwarder implements Consumer, Outcomes {
     this.stop();
   }
 
-  confirmed(flight: Flight, isReturned: boolean): void {
+  confirmed(sent: InFlight, isReturned: boolean): void {
     const { report } = this.#host;
+    this.#drops = 0;
     if (isReturned) {
-      this.#keepReturned(flight.message, flight.delivery.arrivedAt, flight.delivery.expiresAt);
-      flight.delivery.moved();
+      this.#keepReturned(sent.message, sent.delivery.arrivedAt, sent.delivery.expiresAt);
+      sent.delivery.moved();
     } else {
       report.counts.forwarded++;
-      flight.delivery.ack();
+      sent.delivery.ack();
     }
-    this.#window.leave(flight.message.size);
-    if (flight.wasNacked) {
+    this.#window.leave(sent.message.size);
+    if (sent.wasNacked) {
       this.#retrying.cancel();
       this.#retrying.reset();
       this.#retrySoon();
@@ -124,12 +146,12 @@ export class Forwarder implements Consumer, Outcomes {
     report.resolve(this.#subject);
   }
 
-  nacked(flight: Flight): void {
+  nacked(sent: InFlight): void {
     const { report } = this.#host;
     report.counts.nacked++;
     report.raise(this.#subject, 'the upstream nacks messages: a queue is full or unavailable');
-    flight.wasNacked = true;
-    this.#nacked.push(flight);
+    sent.wasNacked = true;
+    this.#nacked.push(sent);
     this.#retrySoon();
     this.#renewIfDue();
   }
@@ -139,37 +161,40 @@ export class Forwarder implements Consumer, Outcomes {
     if (message) this.#keepReturned(message, this.#host.broker.monitor.clock.now());
   }
 
-  closed(unconfirmed: Flight[], error: Error | undefined): void {
+  closed(unconfirmed: InFlight[], error: Error | undefined): void {
     this.#publisher = undefined;
     if (!error) {
       // The connection has gone, and this forwarder is about to be stopped.
       this.#isAllowed = false;
+      this.wasCutOff = unconfirmed.length > 0;
+    } else if (replyCodeOf(error) === undefined && (!this.#window.isNarrow || ++this.#drops < MAX_DROPS)) {
+      // Its own connection was dropped without a word, which a bad link does too.
+      this.#window.narrow(unconfirmed.length);
+      this.#fail(error);
     } else if (!isMessageAtFault(error)) {
       this.#window.narrow(0);
       this.#fail(error);
     } else if (unconfirmed.length === 1) {
+      this.#drops = 0;
       this.#window.narrow(0);
-      this.#park(unconfirmed.pop() as Flight, `the upstream refused it: ${causeOf(error)}`);
+      this.#park(unconfirmed.pop() as InFlight, `the upstream refused it: ${causeOf(error)}`);
     } else {
       // The error does not say which message it is about.
       this.#window.narrow(unconfirmed.length);
     }
     this.#giveBack(unconfirmed);
+    this.#host.fellIdle();
     this.#resume();
-  }
-
-  #resume(): void {
-    if (this.#isAllowed) this.#queue.resume(this);
   }
 
   async #open(): Promise<void> {
     this.#isOpening = true;
     try {
-      const outlet = await this.#host.openOutlet();
-      const { channel } = outlet;
-      await declareFeeder(channel, this.target);
+      const opened = await this.#host.openChannel();
+      const { channel } = opened;
+      await declareEntryExchange(channel, this.target);
       if (this.#isStopped) await channel.close();
-      else this.#publisher = new Publisher(outlet, this.target.feeder ?? this.target.name, this);
+      else this.#publisher = new Publisher(opened, this.target.entryExchange ?? this.target.name, this);
     } catch (error) {
       if (!this.#isStopped) this.#fail(error);
       this.#giveBack([]);
@@ -188,15 +213,15 @@ export class Forwarder implements Consumer, Outcomes {
     });
   }
 
-  #ttlMs({ delivery: { expiresAt } }: Flight): number {
-    return expiresAt === Infinity ? Infinity : expiresAt - this.#host.broker.monitor.clock.now();
+  #ttlMs({ delivery }: InFlight): number {
+    return remainingTtlMs(delivery, this.#host.broker.monitor.clock);
   }
 
-  #send(flight: Flight): void {
+  #send(sent: InFlight): void {
     try {
-      (this.#publisher as Publisher).publish(flight, this.#ttlMs(flight));
+      (this.#publisher as Publisher).publish(sent, this.#ttlMs(sent));
     } catch (error) {
-      this.#park(flight, `it cannot be sent upstream: ${causeOf(error)}`);
+      this.#park(sent, `it cannot be sent upstream: ${causeOf(error)}`);
     }
   }
 
@@ -211,6 +236,7 @@ export class Forwarder implements Consumer, Outcomes {
 
   /** A channel that has once found a quorum queue without a leader may nack for good, so a retry takes a new one. */
   #renewIfDue(): void {
+    if (this.isIdle) this.#host.fellIdle();
     if (!this.#isRetryDue || !this.#publisher?.isIdle) return;
     this.#isRetryDue = false;
     this.#publisher.close();
@@ -220,33 +246,40 @@ export class Forwarder implements Consumer, Outcomes {
 
   #retry(count: number): void {
     for (let left = count; left > 0 && this.#nacked.length > 0 && this.#isAllowed; ) {
-      const flight = this.#nacked.shift() as Flight;
-      if (this.#ttlMs(flight) > 0) {
-        this.#send(flight);
+      const sent = this.#nacked.shift() as InFlight;
+      if (this.#ttlMs(sent) > 0) {
+        this.#send(sent);
         left--;
       } else {
-        flight.delivery.reject('expired');
-        this.#window.leave(flight.message.size);
+        sent.delivery.reject('expired');
+        this.#window.leave(sent.message.size);
       }
     }
   }
 
-  #giveBack(unconfirmed: readonly Flight[]): void {
-    const flights = [...unconfirmed, ...this.#nacked.splice(0)];
+  #giveBack(unconfirmed: readonly InFlight[]): void {
+    const pending = [...unconfirmed, ...this.#nacked.splice(0)];
     this.#retrying.cancel();
     this.#isRetryDue = false;
-    for (const { message } of flights) this.#window.withdraw(message.size);
-    requeue(flights.map(({ delivery }) => delivery));
+    for (const { message } of pending) this.#window.withdraw(message.size);
+    requeue(pending.map(({ delivery }) => delivery));
   }
 
   #keepReturned(message: Message, arrivedAt: number, expiresAt = arrivedAt + message.ttlMs): void {
     const { broker, report } = this.#host;
     report.counts.returned++;
-    const { kind, name, feeder } = this.target;
-    const exchange = kind === 'queue' ? (feeder as string) : name;
-    this.#host.returned(exchange, message);
-    const to: Destination = this.#isOnlyCopy(message)
-      ? { kind: 'exchange' }
+    const { kind, name, entryExchange } = this.target;
+    const exchange = kind === 'queue' ? (entryExchange as string) : name;
+    const { copies } = this.#host;
+    const holders = copies.holders(this.#queue, message, arrivedAt);
+    const isWanted = this.#host.repairFor(exchange, message);
+    // A local alternate exchange is there for what RabbitMQ has no queue for.
+    const bound = copies.holders(this.#queue, message, arrivedAt, ({ via }) => via !== 'alternate');
+    if (!isWanted && holders.length > bound.length) return;
+    // Through its exchange, a replay also finds the local queues that are bound by then.
+    const isDirect = broker.router.exchanges.get(message.exchange)?.spec.outbox === this.#queue.name;
+    const to: Destination = isDirect
+      ? { kind: 'exchange', served: holders }
       : { kind: 'queue', name: this.#queue.name };
     if (this.#host.isUnwanted(exchange, message, arrivedAt)) {
       broker.setAside.keep({ message, to, reason: 'no binding matched', expiresAt }, { isUnrouted: true });
@@ -256,16 +289,7 @@ export class Forwarder implements Consumer, Outcomes {
     }
   }
 
-  /** No local queue had it, so a replay may go through its exchange, and find those that are bound by then. */
-  #isOnlyCopy(message: Message): boolean {
-    const exchange = this.#host.broker.router.exchanges.get(message.exchange);
-    if (exchange?.spec.outbox !== this.#queue.name || exchange.alternate !== undefined) return false;
-    const found: Binding<Queue>[] = [];
-    exchange.matcher.match(message.routingKey, message, found);
-    return found.length === 0;
-  }
-
-  #park({ delivery, message }: Flight, reason: string): void {
+  #park({ delivery, message }: InFlight, reason: string): void {
     // Through its exchange, a replay would give it to local queues again.
     this.#keep({ message, to: { kind: 'queue', name: this.#queue.name }, reason, expiresAt: delivery.expiresAt });
     delivery.moved();

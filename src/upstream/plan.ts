@@ -10,8 +10,12 @@ import { localPart } from './local-part.js';
 import { alternateOf, Split, without } from './split.js';
 import type { UpstreamOptions } from './upstream-options.js';
 
+/** Each lost link counts as a delivery, and RabbitMQ 4 drops a message after 20. Versions before 4 refuse -1. */
+export const DELIVERY_LIMIT = 'x-delivery-limit';
+export const NO_DELIVERY_LIMIT = 2 ** 31 - 1;
+
 /** An embedded queue and its counterpart on RabbitMQ. */
-export interface Pair {
+export interface QueuePair {
   readonly local: string;
   readonly remote: string;
 }
@@ -22,9 +26,9 @@ export interface RemotePlan {
   /** What must exist there. The exchanges that RabbitMQ has built in are left out. */
   readonly declarations: Declarations;
   /** Queues whose messages go up. */
-  readonly twins: readonly Pair[];
+  readonly proxies: readonly QueuePair[];
   /** Queues whose messages come down. */
-  readonly inboxes: readonly Pair[];
+  readonly inboxes: readonly QueuePair[];
 }
 
 /** Where each declared exchange and queue lives, given the `upstream` block or its absence. */
@@ -63,8 +67,8 @@ export function planFor(
     local: localPart(split),
     remote: {
       options,
-      declarations: remotePart(split, remoteName, replyQueue),
-      twins: pairs.filter(({ local }) => !downlinkQueues.includes(local)),
+      declarations: remotePart(split, downlinkQueues, remoteName, replyQueue),
+      proxies: pairs.filter(({ local }) => !downlinkQueues.includes(local)),
       inboxes: [...fetched, { local: REPLIES_QUEUE, remote: replyQueue }],
     },
     replyQueue,
@@ -72,7 +76,12 @@ export function planFor(
   };
 }
 
-function remotePart(split: Split, remoteName: (queue: string) => string, replyQueue: string): Declarations {
+function remotePart(
+  split: Split,
+  fetched: readonly string[],
+  remoteName: (queue: string) => string,
+  replyQueue: string,
+): Declarations {
   const withRemoteAlternate = (exchange: DeclaredExchange): DeclaredExchange =>
     split.isLocalExchange(alternateOf(exchange))
       ? { ...exchange, arguments: without(exchange.arguments, 'alternate-exchange') }
@@ -90,11 +99,22 @@ function remotePart(split: Split, remoteName: (queue: string) => string, replyQu
     exchanges: [...split.movedExchanges.values()]
       .filter(({ name }) => !name.startsWith('amq.'))
       .map(withRemoteAlternate),
-    queues: [...queues.map((queue) => ({ ...queue, name: remoteName(queue.name) })), replies],
+    queues: [
+      ...queues.map((queue) =>
+        fetched.includes(queue.name) ? unlimited({ ...queue, name: remoteName(queue.name) }) : queue,
+      ),
+      unlimited(replies),
+    ],
     bindings: split.all.bindings
       .filter((binding) => split.isMoved(binding))
       .map((binding) =>
         binding.destinationKind === 'queue' ? { ...binding, destination: remoteName(binding.destination) } : binding,
       ),
   };
+}
+
+function unlimited(queue: DeclaredQueue): DeclaredQueue {
+  const { arguments: table } = queue;
+  if (table.get('x-queue-type') !== 'quorum' || table.has(DELIVERY_LIMIT)) return queue;
+  return { ...queue, arguments: new Map(table).set(DELIVERY_LIMIT, NO_DELIVERY_LIMIT) };
 }

@@ -5,13 +5,13 @@ import { type FieldTable, NO_FIELDS, toJson } from '../message/field-value.js';
 import type { Message } from '../message/message.js';
 import { idToText, publishOptions } from './amqplib-message.js';
 import { fromAmqplibTable } from './amqplib-table.js';
-import { type Outlet, unlessClosing } from './dial.js';
+import { type PublishChannel, unlessClosing } from './dial.js';
 
 /** Room in a header frame for its framing, and for what `publishOptions` adds. */
 const HEADER_MARGIN_BYTES = 512;
 
 /** A message on its way up. */
-export interface Flight {
+export interface InFlight {
   readonly delivery: Delivery;
   readonly message: Message;
   /** RabbitMQ has nacked it before. */
@@ -19,30 +19,30 @@ export interface Flight {
 }
 
 export interface Outcomes {
-  confirmed(flight: Flight, isReturned: boolean): void;
-  nacked(flight: Flight): void;
+  confirmed(sent: InFlight, isReturned: boolean): void;
+  nacked(sent: InFlight): void;
   /** A message came back too changed to tell which one it was. That one is going to be confirmed. */
   strayed(returned: AmqplibMessage): void;
   /** `error` is set if RabbitMQ closed the channel itself. */
-  closed(unconfirmed: Flight[], error: Error | undefined): void;
+  closed(unconfirmed: InFlight[], error: Error | undefined): void;
 }
 
 /** One confirm channel to one exchange. It tells what became of each message. */
 export class Publisher {
-  readonly #outlet: Outlet;
+  readonly #opened: PublishChannel;
   readonly #exchange: string;
   readonly #outcomes: Outcomes;
   /** By delivery tag, and so in order of publishing. */
-  readonly #unconfirmed = new Map<number, Flight>();
+  readonly #unconfirmed = new Map<number, InFlight>();
   readonly #returned = new Set<number>();
   #isClosed = false;
   #lastTag = 0;
   /** No message before this one can still be returned: returns are in order, and each precedes its confirm. */
   #nextReturn = 1;
 
-  constructor(outlet: Outlet, exchange: string, outcomes: Outcomes) {
-    const { channel } = outlet;
-    this.#outlet = outlet;
+  constructor(opened: PublishChannel, exchange: string, outcomes: Outcomes) {
+    const { channel } = opened;
+    this.#opened = opened;
     this.#exchange = exchange;
     this.#outcomes = outcomes;
     let error: Error | undefined;
@@ -61,9 +61,9 @@ export class Publisher {
   }
 
   /** @throws if the message cannot be encoded. Nothing has been sent then. */
-  publish(flight: Flight, ttlMs: number): void {
-    const { message } = flight;
-    const { channel, frameBytes, login } = this.#outlet;
+  publish(sent: InFlight, ttlMs: number): void {
+    const { message } = sent;
+    const { channel, frameBytes, login } = this.#opened;
     // RabbitMQ would close the whole connection.
     if (message.headSize + HEADER_MARGIN_BYTES > frameBytes) {
       throw new RangeError(`its properties do not fit a frame of ${frameBytes} bytes`);
@@ -74,37 +74,37 @@ export class Publisher {
       channel.publish(this.#exchange, message.routingKey, message.body, options, (nack) => this.#settle(tag, nack)),
     );
     this.#lastTag = tag;
-    this.#unconfirmed.set(tag, flight);
+    this.#unconfirmed.set(tag, sent);
   }
 
   /** Returns the unconfirmed messages. No outcome follows. */
-  close(): Flight[] {
-    this.#outlet.channel.close().catch(() => {});
+  close(): InFlight[] {
+    this.#opened.channel.close().catch(() => {});
     return this.#abandon();
   }
 
-  #abandon(): Flight[] {
+  #abandon(): InFlight[] {
     this.#isClosed = true;
-    const flights = [...this.#unconfirmed.values()];
+    const pending = [...this.#unconfirmed.values()];
     this.#unconfirmed.clear();
-    return flights;
+    return pending;
   }
 
   #settle(tag: number, nack: unknown): void {
-    const flight = this.#unconfirmed.get(tag);
-    if (!flight) return;
+    const sent = this.#unconfirmed.get(tag);
+    if (!sent) return;
     this.#unconfirmed.delete(tag);
     while (this.#nextReturn <= this.#lastTag && !this.#unconfirmed.has(this.#nextReturn)) this.#nextReturn++;
     const isReturned = this.#returned.size > 0 && this.#returned.delete(tag);
-    if (nack) this.#outcomes.nacked(flight);
-    else this.#outcomes.confirmed(flight, isReturned);
+    if (nack) this.#outcomes.nacked(sent);
+    else this.#outcomes.confirmed(sent, isReturned);
   }
 
   /** A return carries no tag, and a message need not have an id of its own. Equal messages are routed alike. */
   #onReturn(returned: AmqplibMessage): void {
     for (let tag = this.#nextReturn; tag <= this.#lastTag; tag++) {
-      const flight = this.#unconfirmed.get(tag);
-      if (!flight || !isSame(flight.message, returned)) continue;
+      const sent = this.#unconfirmed.get(tag);
+      if (!sent || !isSame(sent.message, returned)) continue;
       this.#returned.add(tag);
       this.#nextReturn = tag + 1;
       return;

@@ -5,6 +5,7 @@ export class Report {
   readonly counts = { forwarded: 0, returned: 0, nacked: 0, parked: 0, fetched: 0, reconnects: 0 };
   readonly #monitor: Monitor;
   readonly #problems = new Map<string, string>();
+  readonly #limited = new Set<string>();
 
   constructor(monitor: Monitor) {
     this.#monitor = monitor;
@@ -32,6 +33,14 @@ export class Report {
 
   forgetAllBut(subjects: readonly string[]): void {
     for (const subject of this.#problems.keys()) if (!subjects.includes(subject)) this.forget(subject);
+  }
+
+  hasDeliveryLimit(queue: string): void {
+    if (this.#limited.has(queue)) return;
+    this.#limited.add(queue);
+    const advice =
+      'an upstream queue counts each lost link against its delivery limit: raise delivery-limit by a policy';
+    this.#monitor.log('warn', advice, { queue });
   }
 
   leftBehind(subject: string, cause: string): void {

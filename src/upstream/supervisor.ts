@@ -1,19 +1,26 @@
 import { setMaxListeners } from 'node:events';
-import { Backoff, MAX_DELAY_MS } from './backoff.js';
+import { Backoff, MAX_DELAY_MS } from '../monitor/backoff.js';
+import type { Clock } from '../monitor/clock.js';
 import { type Connection, causeOf, dial, isOverContent, publicUrl } from './dial.js';
-import { type Services, Session, type Work } from './session.js';
+import { type Services, UpstreamLink, type Work } from './upstream-link.js';
 import type { UpstreamOptions } from './upstream-options.js';
 
-/** Keeps a session going: it tries each of the URLs in turn, and backs off once all have failed. */
+/** After this many, a message may be the cause, though the node gave no reason. */
+const MAX_EARLY_LOSSES = 3;
+
+/** Keeps a link going: it tries each of the URLs in turn, and backs off once all have failed. */
 export class Supervisor {
   readonly #services: Services;
-  readonly #backoff = new Backoff();
+  readonly #backoff: Backoff;
+  readonly #clock: Clock;
   #work: Work;
-  #session: Session | undefined;
+  #link: UpstreamLink | undefined;
   #sockets: AbortController | undefined;
   #attempts = 0;
   #hasConnected = false;
   #isIsolating = false;
+  /** How many links in a row were lost soon after they began to send. */
+  #earlyLosses = 0;
   #isClosed = false;
 
   constructor(
@@ -22,12 +29,14 @@ export class Supervisor {
     work: Work,
   ) {
     this.#services = services;
+    this.#clock = services.broker.monitor.clock;
+    this.#backoff = new Backoff(this.#clock);
     this.#work = work;
   }
 
   get state(): 'connecting' | 'connected' | 'blocked' {
-    if (!this.#session) return 'connecting';
-    return this.#session.isBlocked ? 'blocked' : 'connected';
+    if (!this.#link) return 'connecting';
+    return this.#link.isBlocked ? 'blocked' : 'connected';
   }
 
   get url(): string {
@@ -40,34 +49,34 @@ export class Supervisor {
 
   configure(work: Work): void {
     this.#work = work;
-    this.#session?.configure(work);
+    this.#link?.configure(work);
   }
 
   async start(): Promise<void> {
-    const startedAt = performance.now();
+    const startedAt = this.#clock.now();
     for (let tries = this.options.urls.length; tries > 0 && !this.#isClosed; tries--) {
-      const cause = await this.#runSession().catch((error) => error);
+      const cause = await this.#runLink().catch((error) => error);
       this.#sockets?.abort();
-      this.#session = undefined;
+      this.#link = undefined;
       if (this.#isClosed) return;
       const { report } = this.#services;
       report.forgetAllBut(this.options.urls.map(publicUrl));
       report.raise(this.url, cause ? causeOf(cause) : 'the connection was closed');
       this.#attempts++;
     }
-    if (!this.#isClosed) this.#backoff.retry(() => this.start(), performance.now() - startedAt);
+    if (!this.#isClosed) this.#backoff.retry(() => this.start(), this.#clock.now() - startedAt);
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
     this.#backoff.cancel();
-    await this.#session?.close();
+    await this.#link?.close();
     this.#sockets?.abort();
     this.#services.report.forgetAllBut([]);
   }
 
   /** Resolves or rejects with what ended it. */
-  async #runSession(): Promise<unknown> {
+  async #runLink(): Promise<unknown> {
     const { broker, report } = this.#services;
     this.#sockets = new AbortController();
     const { signal } = this.#sockets;
@@ -82,13 +91,16 @@ export class Supervisor {
     this.#hasConnected = true;
     report.forgetAllBut([]);
     broker.monitor.log('info', 'upstream connected', { url: this.url });
-    const connectedAt = performance.now();
+    const connectedAt = this.#clock.now();
     const dialOwn = this.#isIsolating ? () => dialFor('publishing one outbox') : undefined;
-    this.#session = new Session(this.#services, { publishing, consuming, dialOwn }, this.#work);
-    const cause = await this.#session.lost;
-    this.#isIsolating = isOverContent(cause);
+    const link = new UpstreamLink(this.#services, { publishing, consuming, dialOwn }, this.#work);
+    this.#link = link;
+    const cause = await link.lost;
+    const hasLasted = this.#clock.now() - connectedAt > MAX_DELAY_MS;
+    this.#earlyLosses = link.wasSending && !hasLasted ? this.#earlyLosses + 1 : 0;
+    this.#isIsolating = isOverContent(cause) || this.#earlyLosses >= MAX_EARLY_LOSSES;
     // A node that takes connections only to drop them is not tried at full speed.
-    if (performance.now() - connectedAt > MAX_DELAY_MS) this.#backoff.reset();
+    if (hasLasted) this.#backoff.reset();
     return cause;
   }
 }

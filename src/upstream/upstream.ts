@@ -1,16 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Broker } from '../broker/broker.js';
 import type { Queue } from '../broker/queue.js';
-import type { Intake } from '../net/intake.js';
-import { Homecoming } from './homecoming.js';
-import { OUTBOX_PREFIX, SHADOW_PREFIX } from './local-part.js';
+import { Table } from '../broker/table.js';
+import { LocalCopies } from './local-copies.js';
+import { OUTBOX_PREFIX, ROUTING_COPY_PREFIX } from './local-part.js';
+import { OutboxDrain } from './outbox-drain.js';
 import type { Plan, RemotePlan } from './plan.js';
 import { RemoteRoutes } from './remote-routes.js';
 import { Report } from './report.js';
 import { RouteHistory } from './route-history.js';
-import type { Work } from './session.js';
 import { Supervisor } from './supervisor.js';
 import { exchangeTarget, queueTarget, type Target } from './target.js';
+import type { Services, Work } from './upstream-link.js';
 
 export interface UpstreamStatus {
   readonly state: 'connecting' | 'connected' | 'blocked';
@@ -24,31 +25,31 @@ export interface UpstreamStatus {
 
 /** The link to RabbitMQ. */
 export class Upstream {
-  readonly #report: Report;
-  readonly #homecoming: Homecoming;
+  readonly #services: Services;
   readonly #history: RouteHistory;
+  #drains: OutboxDrain[] = [];
   #supervisor: Supervisor | undefined;
   #outboxes: UpstreamStatus['outboxes'] = [];
   /** The closing of earlier links. A new one starts after it, or its messages could overtake theirs. */
   #closing: Promise<unknown> = Promise.resolve();
 
-  constructor(
-    readonly broker: Broker,
-    readonly intake: Intake,
-  ) {
-    this.#report = new Report(broker.monitor);
-    this.#homecoming = new Homecoming(broker, intake);
+  constructor(readonly broker: Broker) {
+    const lags = new Table(broker.storage, 'upstream-lag');
+    this.#services = { broker, report: new Report(broker.monitor), copies: new LocalCopies(broker), lags };
     this.#history = new RouteHistory(broker);
   }
 
   /** Called at the start and on each reload, once the broker has applied `plan.local`. It does not wait or throw. */
   configure(plan: Plan): void {
     const { remote } = plan;
-    const { broker, intake } = this;
-    const outboxes = this.#homecoming.outboxes(plan.local);
+    const { broker, copies } = this.#services;
+    const outboxes = this.#sortOutboxes();
     const work = remote && this.#workFor(plan, remote, outboxes);
     this.#removeLeftovers(plan);
-    this.#homecoming.configure(outboxes, work?.forwards ?? new Set());
+    for (const drain of this.#drains) drain.stop();
+    this.#drains = outboxes.flatMap((outbox) =>
+      work?.forwards.has(outbox) ? [] : new OutboxDrain(broker, outbox, copies),
+    );
     this.#outboxes = [...(work?.forwards ?? [])]
       .filter(([, { kind }]) => kind === 'exchange')
       .map(([queue, { name }]) => ({ exchange: name, queue: queue.name }));
@@ -58,7 +59,7 @@ export class Upstream {
     if (this.#supervisor) {
       this.#supervisor.configure(work);
     } else {
-      const supervisor = new Supervisor({ broker, intake, report: this.#report }, remote.options, work);
+      const supervisor = new Supervisor(this.#services, remote.options, work);
       this.#supervisor = supervisor;
       this.#closing.then(() => supervisor.start());
     }
@@ -68,12 +69,12 @@ export class Upstream {
   status(): UpstreamStatus | undefined {
     if (!this.#supervisor) return undefined;
     const { state, url } = this.#supervisor;
-    const { problems, counts } = this.#report;
+    const { problems, counts } = this.#services.report;
     return { state, url, problems, outboxes: this.#outboxes, counts };
   }
 
   async close(): Promise<void> {
-    this.#homecoming.stop();
+    for (const drain of this.#drains) drain.stop();
     this.#closeSupervisor();
     await this.#closing;
   }
@@ -83,7 +84,25 @@ export class Upstream {
     this.#supervisor = undefined;
   }
 
-  #workFor({ local }: Plan, { declarations, twins, inboxes }: RemotePlan, outboxes: readonly Queue[]): Work {
+  /** Returns the outboxes of this plan, and those of earlier plans that still hold messages. The rest go. */
+  #sortOutboxes(): Queue[] {
+    const { router, topology } = this.broker;
+    const { copies } = this.#services;
+    return [...router.queues.values()].filter((queue) => {
+      const exchange = router.exchanges.get(queue.name.slice(OUTBOX_PREFIX.length));
+      if (exchange?.spec.outbox === queue.name) {
+        copies.note(exchange, queue);
+        return true;
+      }
+      if (!copies.isOutbox(queue)) return false;
+      if (queue.depth + queue.unacked > 0) return true;
+      topology.deleteQueue(queue);
+      copies.forget(queue);
+      return false;
+    });
+  }
+
+  #workFor({ local }: Plan, { declarations, proxies, inboxes }: RemotePlan, outboxes: readonly Queue[]): Work {
     const staying = new Set(local.exchanges.filter((spec) => spec.local).map(({ name }) => name));
     const { router } = this.broker;
     const forwards = new Map<Queue, Target>();
@@ -93,19 +112,20 @@ export class Upstream {
       const isInternal = router.exchanges.get(name)?.spec.internal ?? false;
       if (!staying.has(name)) forwards.set(outbox, exchangeTarget(name, isInternal));
     }
-    for (const twin of twins) forwards.set(router.queue(twin.local), queueTarget(twin.remote));
+    for (const pair of proxies) forwards.set(router.queue(pair.local), queueTarget(pair.remote));
     const routesChangedAt = this.#history.note(declarations);
     return { declarations, routes: new RemoteRoutes(declarations), routesChangedAt, forwards, inboxes };
   }
 
-  /** Removes the shadows of an earlier plan, and the clients' bindings that would feed a moved queue a second time. */
+  /** Removes the routing copies of an earlier plan, and the clients' bindings that would feed a moved queue a second time. */
   #removeLeftovers({ local, remote }: Plan): void {
     const { router, topology, monitor } = this.broker;
     const declared = new Set(local.exchanges.map(({ name }) => name));
     for (const exchange of [...router.exchanges.values()]) {
-      if (exchange.name.startsWith(SHADOW_PREFIX) && !declared.has(exchange.name)) topology.deleteExchange(exchange);
+      if (exchange.name.startsWith(ROUTING_COPY_PREFIX) && !declared.has(exchange.name))
+        topology.deleteExchange(exchange);
     }
-    for (const pair of remote ? [...remote.twins, ...remote.inboxes] : []) {
+    for (const pair of remote ? [...remote.proxies, ...remote.inboxes] : []) {
       for (const binding of router.bindingsTo(router.queue(pair.local))) {
         const { source, key, destination } = binding;
         if (router.exchange(source).spec.outbox === undefined) continue;

@@ -1,5 +1,8 @@
-import { describe, expect, test } from 'vitest';
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { amqpChannel, amqpConnection, bodies } from '../support/clients.js';
+import { manualClock } from '../support/clock.js';
 import { runGateway } from '../support/gateway.js';
 import { faultyLink } from '../support/proxy.js';
 import { depthOf, expectDepth, expectProblem, publishAll, take } from '../support/upstream.js';
@@ -108,6 +111,35 @@ auth:
     for (const queue of ['urgent', 'readings']) await expectNothingLost(upstream.url('amqp'), queue, sent);
   });
 
+  test('sets aside a message over which the socket is dropped without a word', async () => {
+    const upstream = await runGateway();
+    const proxy = createServer((near) => {
+      const far = connect(upstream.port('amqp'), '127.0.0.1');
+      for (const [one, other] of [
+        [near, far],
+        [far, near],
+      ])
+        one.on('error', () => {}).on('close', () => other.destroy());
+      near.on('data', (chunk) => (chunk.includes('poison') ? near.destroy() : far.write(chunk)));
+      far.pipe(near);
+    });
+    await once(proxy.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void proxy.close());
+    const clock = manualClock();
+    const gateway = await runGateway(`${FLEET}upstream: { urls: ["amqp://127.0.0.1:${proxy.address().port}"] }`, {
+      clock,
+    });
+    await publishAll(
+      gateway.url('amqp'),
+      ['device 0', 'poison', 'device 1'].map((body) => ['alarms', 'alarm', body]),
+    );
+    const local = await amqpConnection(gateway.url('amqp'));
+    const setAside = () => depthOf(local, 'causeway.rejected').finally(() => clock.advance(200));
+    await expect.poll(setAside, { interval: 20, timeout: 15_000 }).toBe(1);
+    expect(bodies(await take(local, 'causeway.rejected', 1))).toEqual(['poison']);
+    await expectNothingLost(upstream.url('amqp'), 'urgent', ['device 0', 'device 1']);
+  });
+
   test("does not count its own retries against a moved queue's delivery limit", async () => {
     const upstream = await runGateway('limits: { messageBytes: 2000 }');
     const link = await faultyLink(upstream.port('amqp'));
@@ -178,6 +210,26 @@ describe('the way back', () => {
     expect(bodies(await take(local, 'urgent', 1))).toEqual(['home']);
     await expectDepth(local, 'causeway.rejected', 1);
     expect(await depthOf(local, 'copy')).toBe(1);
+  });
+
+  test.each([
+    ['an alternate exchange', 'x: { type: topic, alternateExchange: y }, y: { type: fanout }', 'local: true,'],
+    ['a local alternate exchange', 'x: { type: topic, alternateExchange: y }, y: { type: fanout, local: true }', ''],
+    ['a local exchange', 'x: { type: fanout }, y: { type: fanout, local: true, bindings: [{ exchange: x }] }', ''],
+    [
+      'a local exchange and a moved one',
+      'x: { type: fanout }, l: { type: fanout, local: true, bindings: [{ exchange: x }] }, y: { type: fanout, bindings: [{ exchange: l }] }',
+      '',
+    ],
+  ])('removing the block leaves one copy in a queue behind %s', async (_, exchanges, option) => {
+    const yaml = `exchanges: { ${exchanges} }\nqueues: { q: { ${option} bindings: [{ exchange: y }] } }\n`;
+    const gateway = await runGateway(`${yaml}upstream: { urls: ["${(await deadLink()).url}"] }`);
+    await publishAll(gateway.url('amqp'), Array(10).fill(['x', 'key', 'reading']));
+    gateway.reload(yaml);
+    const local = await amqpConnection(gateway.url('amqp'));
+    for (const outbox of ['x', 'y'])
+      await expect.poll(() => depthOf(local, `causeway.outbox.${outbox}`)).toBeLessThan(1);
+    expect([await depthOf(local, 'q'), await depthOf(local, 'causeway.rejected')]).toEqual([10, 0]);
   });
 
   test('an exchange that becomes local passes its outbox to its queues, wherever they are', async () => {

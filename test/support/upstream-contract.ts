@@ -73,13 +73,14 @@ export function upstreamContract(emptyUpstream) {
 
   test('it forwards the remaining time to live, and nothing that has expired', async () => {
     const clock = manualClock();
-    const { link, remote, publish } = await setUp(FLEET, { isDown: true, clock });
+    const { gateway, link, remote, publish } = await setUp(FLEET, { isDown: true, clock });
     await publish([
       ['alarms', 'alarm', 'stale', { expiration: 60_000 }],
       ['alarms', 'alarm', 'fresh', { expiration: 600_000 }],
     ]);
-    clock.advance(100_000);
+    await expectProblem(gateway, /^amqp:/);
     link.restore();
+    clock.advance(100_000);
     const [message] = await take(remote, 'urgent', 1);
     expect([message.content.toString(), message.properties.expiration]).toEqual(['fresh', '500000']);
   });
@@ -113,6 +114,58 @@ export function upstreamContract(emptyUpstream) {
     await expectDepth(remote, 'urgent', 0);
     await promisify(execFile)(process.execPath, [CLI, 'replay', 'rejected', '--url', gateway.url('http')]);
     expect([bodies(await take(remote, 'urgent', 1)), link.connections]).toEqual([['missed'], 2]);
+  });
+
+  test('a binding that is deleted under it is back within a minute, though another queue takes the messages', async () => {
+    const clock = manualClock();
+    const { remote, publish, declared } = await setUp(FLEET, { clock });
+    await declared();
+    const channel = await remote.createChannel();
+    await channel.bindQueue('late', 'alarms', 'alarm');
+    await channel.unbindQueue('urgent', 'alarms', 'alarm');
+    clock.advance(60_000);
+    const probe = () => publish([['alarms', 'alarm', 'probe']]).then(() => depthOf(remote, 'urgent'));
+    await expect.poll(probe).toBeGreaterThan(0);
+  });
+
+  test('what a local alternate exchange took is not kept as returned too', async () => {
+    const yaml = FLEET.replace(
+      'direct }',
+      'direct, alternateExchange: spare }\n  spare: { type: fanout, local: true }',
+    ).replace('queues:', 'queues:\n  strays: { local: true, bindings: [{ exchange: spare }] }');
+    const { local, publish, declared } = await setUp(yaml);
+    await publish([['alarms', 'siren', 'stray']]);
+    await declared();
+    await expectDepth(local, 'strays', 1);
+    await declared();
+    expect([await depthOf(local, 'causeway.rejected'), await depthOf(local, 'causeway.unrouted')]).toEqual([0, 0]);
+  });
+
+  test('a command that waited out an outage reaches a connected device, and waits for no other beyond its time', async () => {
+    const clock = manualClock();
+    const { gateway, link, url, remote, declared } = await setUp(FLEET, { clock });
+    const received = [];
+    const away = await mqttClient(gateway.url('mqtt'), { clientId: 'away', clean: false });
+    await away.subscribeAsync('cmd/away', { qos: 1 });
+    await away.endAsync();
+    const here = await mqttClient(gateway.url('mqtt'), { keepalive: 0 });
+    here.on('message', (_, payload) => received.push(`${payload}`));
+    await here.subscribeAsync('cmd/here', { qos: 1 });
+    await declared();
+    const channel = await remote.createChannel();
+    await expect.poll(() => channel.checkQueue('outgoing')).toMatchObject({ consumerCount: 1 });
+    link.cut();
+    await expectProblem(gateway, /^amqp:/);
+    await expect.poll(() => channel.checkQueue('outgoing')).toMatchObject({ consumerCount: 0 });
+    await publishAll(url, [
+      ['commands', 'cmd.away', 'too late', { expiration: 50_000 }],
+      ['commands', 'cmd.here', 'at once', { expiration: 20_000 }],
+    ]);
+    link.restore();
+    clock.advance(30_000);
+    await expect.poll(() => received).toEqual(['at once']);
+    clock.advance(21_000);
+    expect(bodies(await take(remote, 'late', 1))).toEqual(['too late']);
   });
 
   test('a conflict is named, and holds up only the messages that could reach it', async () => {

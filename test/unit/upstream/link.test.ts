@@ -1,10 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { DamagedError } from '../../../src/broker/storage.js';
 import { Tagged } from '../../../src/message/field-value.js';
 import { Message } from '../../../src/message/message.js';
-import { Intake } from '../../../src/net/intake.js';
-import { Backoff } from '../../../src/upstream/backoff.js';
+import { Backoff } from '../../../src/monitor/backoff.js';
 import { ConfirmWindow, WINDOW_MESSAGES } from '../../../src/upstream/confirm-window.js';
 import { PREFETCH } from '../../../src/upstream/fetcher.js';
 import { planFor } from '../../../src/upstream/plan.js';
@@ -14,8 +13,6 @@ import { manualClock } from '../../support/clock.js';
 import { openCore, takeAll } from '../../support/core.js';
 import { runGateway } from '../../support/gateway.js';
 import { expectDepth, publishAll } from '../../support/upstream.js';
-
-afterEach(() => vi.useRealTimers());
 
 /** A broker with no listeners, whose downlink queue `inbox` takes all of the upstream's `amq.fanout`. */
 async function linked({ table = {}, clock = undefined } = {}) {
@@ -32,7 +29,7 @@ async function linked({ table = {}, clock = undefined } = {}) {
     's',
   );
   core.broker.topology.apply(plan.local);
-  const upstream = new Upstream(core.broker, new Intake(core.broker.monitor.scheduler));
+  const upstream = new Upstream(core.broker);
   upstream.configure(plan);
   onTestFinished(() => upstream.close());
   const remote = await amqpConnection(far.url('amqp'));
@@ -134,7 +131,7 @@ test("damage to the link's own records holds up no message", async () => {
   const get = core.store.get.bind(core.store);
   const damaged = new Set();
   core.store.get = (key) => {
-    const [table] = /outbox-served|upstream-bindings/.exec(key) ?? [];
+    const [table] = /upstream-routes|upstream-bindings/.exec(key) ?? [];
     if (!table) return get(key);
     damaged.add(table);
     throw new DamagedError('checksum');
@@ -159,26 +156,10 @@ test('a place in the confirm window is free only once the store has committed', 
   expect([window.hasRoom, onRoom.mock.calls.length]).toEqual([true, 1]);
 });
 
-test('the confirm window lets a slice of its messages through in each turn', async () => {
-  const { store } = await openCore();
-  const onRoom = vi.fn();
-  const window = new ConfirmWindow(store, onRoom);
-  let entered = 0;
-  for (; window.hasRoom; entered++) window.enter(1);
-  expect(entered).toBe(64);
-  await nextTurn();
-  expect([window.hasRoom, onRoom.mock.calls.length]).toEqual([true, 1]);
-});
-
 test('the back-off grows, and never passes five seconds', () => {
-  vi.useFakeTimers();
-  const backoff = new Backoff();
-  const delays = Array.from({ length: 30 }, () => {
-    const startedAt = Date.now();
-    backoff.retry(() => {});
-    vi.runAllTimers();
-    return Date.now() - startedAt;
-  });
+  const delays = [];
+  const backoff = new Backoff({ after: (delayMs) => void delays.push(delayMs) });
+  for (let count = 0; count < 30; count++) backoff.retry(() => {});
   expect(delays[0]).toBeLessThanOrEqual(100);
   expect(delays.at(-1)).toBeGreaterThanOrEqual(2500);
   expect(Math.max(...delays)).toBeLessThanOrEqual(5000);

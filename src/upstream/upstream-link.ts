@@ -1,16 +1,17 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Broker } from '../broker/broker.js';
 import type { Queue } from '../broker/queue.js';
 import type { Declarations } from '../broker/specs.js';
+import type { Table } from '../broker/table.js';
 import type { Message } from '../message/message.js';
-import type { Intake } from '../net/intake.js';
-import { Backoff } from './backoff.js';
+import { Backoff } from '../monitor/backoff.js';
+import type { Cancel } from '../monitor/clock.js';
 import { Declarer } from './declarer.js';
-import { type Connection, causeOf, isOverContent, type Outlet } from './dial.js';
+import { type Connection, causeOf, isOverContent, type PublishChannel, replyCodeOf } from './dial.js';
 import { Fetcher, type FetcherHost } from './fetcher.js';
 import { Forwarder, type ForwarderHost } from './forwarder.js';
-import type { Pair } from './plan.js';
+import type { LocalCopies } from './local-copies.js';
+import type { QueuePair } from './plan.js';
 import { entityName, type RemoteRoutes } from './remote-routes.js';
 import type { Report } from './report.js';
 import type { Target } from './target.js';
@@ -18,9 +19,14 @@ import type { Target } from './target.js';
 /** How long a clean stop waits for confirms, and then for RabbitMQ's goodbye. */
 const GRACE_MS = 2000;
 
+/** Nothing tells that a binding was deleted, so all is declared again this often, or less if that takes long. */
+const REFRESH_MS = 60_000;
+const REFRESH_SHARE = 0.02;
+
 export interface Services {
   readonly broker: Broker;
-  readonly intake: Intake;
+  readonly copies: LocalCopies;
+  readonly lags: Table;
   readonly report: Report;
 }
 
@@ -30,13 +36,13 @@ export interface Work {
   readonly routes: RemoteRoutes;
   readonly routesChangedAt: number;
   readonly forwards: ReadonlyMap<Queue, Target>;
-  readonly inboxes: readonly Pair[];
+  readonly inboxes: readonly QueuePair[];
 }
 
 export interface Connections {
   readonly publishing: Connection;
   readonly consuming: Connection;
-  /** Set if a message closed the last session's connection. To find it, each outlet then gets a connection of its own. */
+  /** Set if a message closed the last link's connection. To find it, each channel then gets a connection of its own. */
   readonly dialOwn: (() => Promise<Connection>) | undefined;
 }
 
@@ -44,9 +50,10 @@ export interface Connections {
  * The time from connecting to one node until losing it. It takes two connections, because RabbitMQ stops reading
  * from one that publishes during an alarm, and commands must still come down then.
  */
-export class Session implements ForwarderHost, FetcherHost {
+export class UpstreamLink implements ForwarderHost, FetcherHost {
   readonly broker: Broker;
-  readonly intake: Intake;
+  readonly copies: LocalCopies;
+  readonly lags: Table;
   readonly report: Report;
   readonly consuming: Connection;
   /** Resolves to the cause. */
@@ -56,28 +63,34 @@ export class Session implements ForwarderHost, FetcherHost {
   readonly #declarer: Declarer;
   readonly #forwarders = new Map<Queue, Forwarder>();
   readonly #fetchers = new Map<string, Fetcher>();
-  readonly #redeclaring = new Backoff();
-  readonly #repairing = new Backoff();
+  readonly #redeclaring: Backoff;
+  readonly #repairing: Backoff;
   #work: Work;
   /** The exchanges and queues that must take no messages yet. While `undefined`, that goes for all. */
   #waiting: ReadonlySet<string> | undefined;
+  #cancelRefresh: Cancel | undefined;
   #isStale = false;
   #isDeclaring = false;
   #isEnding = false;
   #isFreeingChannels = false;
+  #onSettled = (): void => {};
   #lose: (cause: unknown) => void = () => {};
 
-  constructor({ broker, intake, report }: Services, connections: Connections, work: Work) {
+  constructor({ broker, copies, lags, report }: Services, connections: Connections, work: Work) {
     const { publishing, consuming } = connections;
     this.#connections = connections;
     this.consuming = consuming;
     this.broker = broker;
-    this.intake = intake;
+    this.copies = copies;
+    this.lags = lags;
+    this.#redeclaring = new Backoff(broker.monitor.clock);
+    this.#repairing = new Backoff(broker.monitor.clock);
     this.report = report;
     this.#work = work;
     this.#declarer = new Declarer(consuming.model, broker.storage, report);
     this.lost = new Promise((resolve) => {
       this.#lose = (cause) => {
+        this.wasSending ||= [...this.#forwarders.values()].some(({ wasCutOff, isIdle }) => wasCutOff || !isIdle);
         this.abandon();
         resolve(cause);
       };
@@ -86,6 +99,9 @@ export class Session implements ForwarderHost, FetcherHost {
     this.#followBlocking(publishing);
     this.configure(work);
   }
+
+  /** Whether it was lost with messages on their way up. */
+  wasSending = false;
 
   get isBlocked(): boolean {
     return this.#blocked.size > 0;
@@ -104,11 +120,12 @@ export class Session implements ForwarderHost, FetcherHost {
     this.#declare();
   }
 
-  async openOutlet(): Promise<Outlet> {
+  async openChannel(): Promise<PublishChannel> {
     const own = await this.#connections.dialOwn?.();
     const connection = own ?? this.#connections.publishing;
+    const mayBeOverContent = (error: Error): boolean => replyCodeOf(error) === undefined || isOverContent(error);
     own?.model.on('close', (error) => {
-      if (error && !isOverContent(error)) this.#lose(error);
+      if (error && !mayBeOverContent(error)) this.#lose(error);
     });
     const channel = await connection.model.createConfirmChannel().catch((error) => {
       this.#freeChannelsSoon();
@@ -118,7 +135,7 @@ export class Session implements ForwarderHost, FetcherHost {
     if (own) {
       this.#followBlocking(own);
       // The two are one: the error comes first, and then the channel closes.
-      own.model.on('error', (error) => isOverContent(error) && channel.emit('error', error));
+      own.model.on('error', (error) => mayBeOverContent(error) && channel.emit('error', error));
       channel.on('close', () => queueMicrotask(() => own.model.close().catch(() => {})));
     }
     return { ...connection, channel };
@@ -133,8 +150,18 @@ export class Session implements ForwarderHost, FetcherHost {
     return arrivedAt >= routesChangedAt && routes.isUnwanted(exchange, message);
   }
 
-  returned(exchange: string, message: Message): void {
-    if (this.#work.routes.isWanted(exchange, message)) this.#repairing.retry(() => this.redeclare());
+  repairFor(exchange: string, message: Message): boolean {
+    const isWanted = this.#work.routes.isWanted(exchange, message);
+    if (isWanted) this.#repairing.retry(() => this.redeclare());
+    return isWanted;
+  }
+
+  fellIdle(): void {
+    this.#onSettled();
+  }
+
+  depthOf(queue: string): Promise<number | undefined> {
+    return this.#declarer.depthOf(queue);
   }
 
   /** Lets what is under way finish, so that a clean stop repeats nothing. */
@@ -148,7 +175,7 @@ export class Session implements ForwarderHost, FetcherHost {
       this.abandon();
       return Promise.allSettled([this.#connections.publishing.model.close(), this.consuming.model.close()]);
     });
-    await Promise.race([goodbye, sleep(GRACE_MS, undefined, { ref: false })]);
+    await Promise.race([goodbye, this.lost, this.broker.monitor.clock.sleep(GRACE_MS)]);
     this.abandon();
   }
 
@@ -156,9 +183,11 @@ export class Session implements ForwarderHost, FetcherHost {
     this.#isEnding = true;
     this.#redeclaring.cancel();
     this.#repairing.cancel();
+    this.#cancelRefresh?.();
     for (const worker of this.#workers()) worker.stop();
     this.#forwarders.clear();
     this.#fetchers.clear();
+    this.#onSettled();
   }
 
   #workers(): (Forwarder | Fetcher)[] {
@@ -166,8 +195,14 @@ export class Session implements ForwarderHost, FetcherHost {
   }
 
   async #whenIdle(): Promise<void> {
-    const deadline = performance.now() + GRACE_MS;
-    while (performance.now() < deadline && !this.#workers().every(({ isIdle }) => isIdle)) await sleep(5);
+    const { clock } = this.broker.monitor;
+    const deadline = clock.now() + GRACE_MS;
+    while (clock.now() < deadline && !this.#workers().every(({ isIdle }) => isIdle)) {
+      await new Promise<void>((resolve) => {
+        this.#onSettled = resolve;
+        clock.at(deadline, resolve);
+      });
+    }
   }
 
   #update(): void {
@@ -178,7 +213,7 @@ export class Session implements ForwarderHost, FetcherHost {
   #freeChannelsSoon(): void {
     if (this.#isFreeingChannels) return;
     this.#isFreeingChannels = true;
-    setImmediate(() => {
+    this.broker.monitor.scheduler.soon(() => {
       this.#isFreeingChannels = false;
       for (const forwarder of this.#forwarders.values()) forwarder.rest();
     });
@@ -205,13 +240,25 @@ export class Session implements ForwarderHost, FetcherHost {
       do {
         const all = this.#isStale ? this.#work.declarations : undefined;
         this.#isStale = false;
+        const startedAt = this.broker.monitor.clock.now();
         await this.#declarer.declare(all);
+        if (all) this.#refreshLater(startedAt);
       } while (this.#isStale && !this.#isEnding);
       if (!this.#isEnding) this.#startWorkers();
     } catch (error) {
       this.#lose(error);
     }
     this.#isDeclaring = false;
+  }
+
+  #refreshLater(startedAt: number): void {
+    const { clock } = this.broker.monitor;
+    this.#cancelRefresh?.();
+    if (this.#isEnding) return;
+    this.#cancelRefresh = clock.after(Math.max(REFRESH_MS, (clock.now() - startedAt) / REFRESH_SHARE), () => {
+      this.#isStale = true;
+      this.#declare();
+    });
   }
 
   #startWorkers(): void {

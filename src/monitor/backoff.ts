@@ -1,24 +1,31 @@
+import type { Cancel, Clock } from './clock.js';
+
 const FIRST_DELAY_MS = 100;
 export const MAX_DELAY_MS = 5000;
 
 /** A timer whose delay doubles with each use. It is jittered, so that a fleet of gateways does not retry in step. */
 export class Backoff {
+  readonly #clock: Clock;
   #delayMs = FIRST_DELAY_MS;
-  #timer: NodeJS.Timeout | undefined;
+  #cancel: Cancel | undefined;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
 
   get isWaiting(): boolean {
-    return this.#timer !== undefined;
+    return this.#cancel !== undefined;
   }
 
   /** Does nothing while an earlier retry is waiting. `spentMs` of the delay have passed already. */
   retry(action: () => void, spentMs = 0): void {
-    if (this.#timer) return;
+    if (this.#cancel) return;
     const delayMs = Math.max(this.#delayMs * (1 - Math.random() / 2) - spentMs, 0);
     this.#delayMs = Math.min(this.#delayMs * 2, MAX_DELAY_MS);
-    this.#timer = setTimeout(() => {
-      this.#timer = undefined;
+    this.#cancel = this.#clock.after(delayMs, () => {
+      this.#cancel = undefined;
       action();
-    }, delayMs);
+    });
   }
 
   /** Makes the next delay the shortest again. */
@@ -27,7 +34,7 @@ export class Backoff {
   }
 
   cancel(): void {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
+    this.#cancel?.();
+    this.#cancel = undefined;
   }
 }
