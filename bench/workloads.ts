@@ -106,13 +106,13 @@ type Row = [name: string, title: string, run: Scenario, goals: Goal[], scheme?: 
 const GROUPS: Record<string, Row[]> = {
   headline: [
     // First, before a peer holds freed memory that would hide what its connections cost.
-    ['connections', '10,000 idle connections', connections(10_000), [rabbit(1, 2, 'connectionKiB'), rabbit(1, 2, 'connectRate')]],
-    ['qos1', 'QoS 1, 100 devices, 20 in flight', flow({}), [rabbit(6, 8), QUORUM]],
-    ['devices-1k', 'QoS 1, 1,000 devices, 1 in flight', manyDevices(1000), [rabbit(3, 4), QUORUM]],
-    ['qos0', 'QoS 0', flow({ qos: 0, inFlight: 100, landing: 'delivery' }), [rabbit(6, 10)]],
-    ['json', 'Priority and a header from JSON', flow(PRIORITIES, JSON_RULE), [rabbit(4, 7)]],
+    ['connections', '10,000 idle connections', connections(10_000), [rabbit(2.5, 3.5, 'connectionKiB'), rabbit(1.5, 2, 'connectRate')]],
+    ['qos1', 'QoS 1, 100 devices, 20 in flight', flow({}), [rabbit(8, 12), QUORUM]],
+    ['devices-1k', 'QoS 1, 1,000 devices, 1 in flight', manyDevices(1000), [rabbit(4, 5), QUORUM]],
+    ['qos0', 'QoS 0', flow({ qos: 0, inFlight: 100, landing: 'delivery' }), [rabbit(9, 14)]],
+    ['json', 'Priority and a header from JSON', flow(PRIORITIES, JSON_RULE), [rabbit(6, 9)]],
     ['4KiB', '4 KiB payloads', flow({ bytes: 4096 }), [rabbit(2.5, 4)]],
-    ['one-device', 'One device, 1 in flight', flow({ devices: 1, inFlight: 1 }), [rabbit(1.2, 2), QUORUM]],
+    ['one-device', 'One device, 1 in flight', flow({ devices: 1, inFlight: 1 }), [rabbit(2, 3), QUORUM]],
     ['latency', 'Latency at 5,000 msg/s', flow({ perSecond: 5000 }), [rabbit(2, 5, 'p99Ms'), versus('quorum', 'p99Ms')]],
     ['amqp', 'AMQP to AMQP with confirms', flow(AMQP), [rabbit(2, 4), QUORUM]],
     ['fanout', 'Fanout to 10 queues', flow({ ...AMQP, exchange: 'amq.fanout', copies: 10 }), [rabbit(2, 4)]],
@@ -130,8 +130,8 @@ const GROUPS: Record<string, Row[]> = {
   ],
   inputs: [
     ['16B', '16 B payloads', flow({ bytes: 16 }), [RABBITMQ]],
-    ['64KiB', '64 KiB payloads, 20 devices, 10 in flight', flow({ bytes: 65_536, devices: 20, inFlight: 10 }), [RABBITMQ]],
-    ['1MiB', '1 MiB payloads, 4 devices, 4 in flight', flow({ bytes: 1_048_576, devices: 4, inFlight: 4 }), [RABBITMQ]],
+    ['64KiB', '64 KiB payloads, 20 devices, 10 in flight', flow({ bytes: 65_536, devices: 20, inFlight: 10 }), [rabbit(1.5, 2)]],
+    ['1MiB', '1 MiB payloads, 4 devices, 4 in flight', flow({ bytes: 1_048_576, devices: 4, inFlight: 4 }), [rabbit(1.2, 2)]],
     ['devices-10', '10 devices, 20 in flight', flow({ devices: 10 }), [RABBITMQ]],
     ['devices-10k', '10,000 devices, 1 in flight', manyDevices(10_000), [RABBITMQ]],
     ['topics-1m', 'A million distinct topics', flow({ sensors: 10_000 }), [RABBITMQ, share('qos1')]],

@@ -7,7 +7,7 @@ const ROOT = new URL('../../../', import.meta.url);
 
 const read = (path) => readFileSync(new URL(path, ROOT), 'utf8');
 const list = (folder, ending) =>
-  readdirSync(new URL(folder, ROOT))
+  readdirSync(new URL(folder, ROOT), { recursive: folder === 'docs/' })
     .filter((name) => name.endsWith(ending))
     .map((name) => folder + name);
 
