@@ -3,19 +3,13 @@
 // can set it, and consumers do not see it.
 
 import { toCorrelationData } from '../message/correlation-id.js';
-import type { DevicePublish } from '../message/device-publish.js';
+import type { DevicePublish, RuleIdentity } from '../message/device-publish.js';
 import { type FieldTable, type FieldValue, integerOf, NO_FIELDS } from '../message/field-value.js';
 import type { Message } from '../message/message.js';
 import { shortened } from '../message/properties.js';
 
 const RECORD = 'causeway-record';
 const MAX_REASON_BYTES = 1024;
-
-export interface RuleIdentity {
-  readonly name: string;
-  /** For a rule with no name of its own: of its settings, and of those of the other rules that matched the topic. */
-  readonly fingerprints?: { readonly own: string; readonly others: readonly string[] };
-}
 
 /** Where a message was going: the one step that a replay resumes. */
 export type Destination =

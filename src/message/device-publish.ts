@@ -36,6 +36,13 @@ export interface DevicePublish {
   readonly reply: ReplyAddress | undefined;
 }
 
+/** Names the rule that rejected a publish, wherever it moves in the file. */
+export interface RuleIdentity {
+  readonly name: string;
+  /** For a rule with no name of its own: of its settings, and of those of the other rules that matched the topic. */
+  readonly fingerprints?: { readonly own: string; readonly others: readonly string[] };
+}
+
 /** A name that is repeated gathers its values in an array. */
 export function addUserProperty(pairs: Record<string, string | string[]>, name: string, value: string): void {
   const earlier = pairs[name];

@@ -3,7 +3,7 @@
 
 import { createHash } from 'node:crypto';
 import { inspect } from 'node:util';
-import type { RuleIdentity } from '../broker/set-aside-record.js';
+import type { RuleIdentity } from '../message/device-publish.js';
 import type { Rule } from './rule.js';
 
 export function fingerprintOf(settings: object): string {

@@ -9,7 +9,7 @@ test('the security page states every limit with its default', () => {
   const rows = page.slice(page.indexOf('## Limits')).matchAll(/^\| `(\w+)` \| (\S+) (\w*)/gm);
   const stated = [...rows].map(([, name, amount, unit]) => [
     name,
-    amount === 'none' ? Infinity : Number(amount.replaceAll(',', '')) * (UNITS[unit] ?? 1),
+    ['none', 'unset'].includes(amount) ? Infinity : Number(amount.replaceAll(',', '')) * (UNITS[unit] ?? 1),
   ]);
   expect(Object.fromEntries(stated)).toEqual(DEFAULT_LIMITS);
 });
