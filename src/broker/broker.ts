@@ -1,5 +1,6 @@
 import type { Message } from '../message/message.js';
 import type { Monitor } from '../monitor/monitor.js';
+import { PayloadStore } from './backlog/payload-store.js';
 import { toDeadLetter } from './dead-letter.js';
 import type { Death, Tally } from './delivery.js';
 import type { Exchange } from './exchanges/exchange.js';
@@ -37,6 +38,7 @@ export class Broker implements QueueHost<Queue> {
   readonly topology: Topology;
   readonly router: Router<Queue>;
   readonly setAside: SetAside;
+  readonly payloads: PayloadStore;
   /** Dead letters that arose while another was being routed. Taking them in turn keeps the stack shallow. */
   readonly #dying: ((isRunaway: boolean) => void)[] = [];
 
@@ -46,7 +48,8 @@ export class Broker implements QueueHost<Queue> {
     declarations: Declarations,
   ) {
     this.setAside = new SetAside(this, (name) => this.router.queue(name));
-    this.topology = new Topology(this);
+    this.payloads = new PayloadStore(storage);
+    this.topology = new Topology(this, this.payloads);
     this.router = this.topology.router;
     this.topology.apply(declarations);
   }
@@ -98,7 +101,8 @@ export class Broker implements QueueHost<Queue> {
   setAsideDead(name: string, message: Message, { reason, detail, expiresAt, missedBy }: Death): void {
     const to = missedBy ?? { kind: 'queue', name };
     const deadline = reason === 'expired' ? Math.min(expiresAt, this.monitor.clock.now()) : expiresAt;
-    this.setAside.keep({ message, to, reason: detail ?? reason, expiresAt: deadline }, { held: true });
+    const options = { held: true, mayOverflow: missedBy !== undefined };
+    this.setAside.keep({ message, to, reason: detail ?? reason, expiresAt: deadline }, options);
   }
 
   tallyFor(queue: string): Tally | undefined {

@@ -22,7 +22,8 @@ export type Destination =
   | { readonly kind: 'queue'; readonly name: string }
   /** `name` is a client id, or a `$share/group/filter`. A command also has the `queue` that it came through. */
   | { readonly kind: 'session' | 'group'; readonly name: string; readonly queue?: string | undefined }
-  | { readonly kind: 'retained' }
+  /** What has a higher `serial` was retained later. */
+  | { readonly kind: 'retained'; readonly serial: number }
   /** Too little is known of it to send it anywhere. */
   | { readonly kind: 'nowhere' };
 

@@ -20,6 +20,8 @@ export class Table implements StorageWriter {
   readonly #storage: Storage;
   readonly #prefix: Buffer;
   readonly #unwritten = new Map<string, Buffer | null>();
+  /** Those of the unwritten changes that came through `reclaim`. */
+  readonly #reclaiming = new Set<string>();
   readonly #uncommitted = new Map<string, Buffer | null>();
 
   constructor(storage: Storage, name: string) {
@@ -39,13 +41,17 @@ export class Table implements StorageWriter {
 
   /** `value` must not change afterwards. */
   put(key: string, value: Buffer): void {
-    this.#unwritten.set(shorten(key), value);
-    this.#storage.enlist(this, key.length + value.length);
+    this.#change(shorten(key), value);
   }
 
   delete(key: string): void {
-    this.#unwritten.set(shorten(key), null);
-    this.#storage.enlist(this, key.length);
+    this.#change(shorten(key), null);
+  }
+
+  /** Deletes a row, or puts a `smaller` value in it, even when the disk is too full for the rest of the commit. */
+  reclaim(key: string, smaller: Buffer | null = null): void {
+    this.#change(shorten(key), smaller);
+    this.#reclaiming.add(shorten(key));
   }
 
   /**
@@ -69,15 +75,23 @@ export class Table implements StorageWriter {
 
   write(batch: Batch): void {
     for (const [key, value] of this.#unwritten) {
-      if (value) batch.put(this.#encode(key), value);
-      else batch.delete(this.#encode(key));
+      const changes = this.#reclaiming.has(key) ? batch.reclaiming : batch;
+      if (value) changes.put(this.#encode(key), value);
+      else changes.delete(this.#encode(key));
       this.#uncommitted.set(key, value);
     }
     this.#unwritten.clear();
+    this.#reclaiming.clear();
   }
 
   committed(): void {
     this.#uncommitted.clear();
+  }
+
+  #change(key: string, value: Buffer | null): void {
+    this.#unwritten.set(key, value);
+    this.#reclaiming.delete(key);
+    this.#storage.enlist(this, key.length + (value?.length ?? 0));
   }
 
   #read(key: string): Buffer | undefined {

@@ -1,5 +1,6 @@
 import { Backlog } from './backlog/backlog.js';
 import { PageStore } from './backlog/page-store.js';
+import type { PayloadStore } from './backlog/payload-store.js';
 import { recoverLanes } from './backlog/recovery.js';
 import { Definitions } from './definitions.js';
 import { type Binding, Exchange } from './exchanges/exchange.js';
@@ -32,9 +33,9 @@ export class Topology {
   #declaredQueues = new Set<string>();
   #lastQueueId = 0;
 
-  constructor(host: QueueHost<Queue>) {
+  constructor(host: QueueHost<Queue>, payloads: PayloadStore) {
     this.#host = host;
-    this.#pages = new PageStore(host.storage, host.monitor.clock);
+    this.#pages = new PageStore(host.storage, host.monitor.clock, payloads);
     this.#definitions = new Definitions(host.storage);
     this.#recover();
   }

@@ -80,7 +80,12 @@ export class Dispatcher {
     };
     const isUnretained = retain && !this.retained.set(publication, publish.client.id);
     const loss = this.#handOut(publication, recipients, undefined);
-    if (isUnretained) this.uplink.setAside(publish, { kind: 'retained' }, 'the client may retain no more messages');
+    if (isUnretained)
+      this.uplink.setAside(
+        publish,
+        { kind: 'retained', serial: this.retained.serial },
+        'the client may retain no more messages',
+      );
     if (loss) this.uplink.setAside(publish, { kind: 'nowhere' }, loss.detail);
     for (let copies = recipients.length; copies > COPIES_PER_PUBLISH && this.intake.admit(); )
       copies -= COPIES_PER_PUBLISH;

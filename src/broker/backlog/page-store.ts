@@ -1,8 +1,8 @@
 import type { Clock } from '../../monitor/clock.js';
 import { type Batch, type Changes, DamagedError, type Storage } from '../storage.js';
-import { Blobs } from './blobs.js';
 import { Kind, recordKey } from './lane-keys.js';
 import { Page } from './page.js';
+import type { PayloadStore } from './payload-store.js';
 import { Sweeper } from './sweeper.js';
 
 const CACHE_BYTES = 24 * 1024 * 1024;
@@ -13,7 +13,7 @@ const MESSAGE_OBJECT_BYTES = 96;
 /** Reads and writes the pages of all lanes, and bounds how much of them is in memory at once. */
 export class PageStore {
   readonly sweeper: Sweeper;
-  readonly #blobs: Blobs;
+  readonly #payloads: PayloadStore;
   /** Oldest first. */
   readonly #cached = new Set<Page>();
   #cachedBytes = 0;
@@ -21,9 +21,10 @@ export class PageStore {
   constructor(
     readonly storage: Storage,
     readonly clock: Clock,
+    payloads: PayloadStore,
   ) {
-    this.#blobs = new Blobs(storage);
-    this.sweeper = new Sweeper(storage, this.#blobs);
+    this.#payloads = payloads;
+    this.sweeper = new Sweeper(storage, this.#payloads);
   }
 
   /** The stored page that starts at `first`. With `decode`, its messages are loaded too, but never a blob. */
@@ -50,7 +51,10 @@ export class PageStore {
   put(batch: Batch, lane: Buffer, page: Page): void {
     const key = keyOf(lane, page);
     const shared = page.isPointer && page.messages?.[0];
-    if (shared) page.blobId = this.#blobs.hold(batch, shared, key);
+    if (shared) {
+      page.blobId = this.#payloads.reserve(shared, [shared.head, shared.body]);
+      this.#payloads.hold(batch, page.blobId, key);
+    }
     batch.put(key, (out) => page.encode(out));
   }
 
@@ -66,12 +70,12 @@ export class PageStore {
     const key = keyOf(lane, page);
     changes.delete(key);
     if (page.hasSettledRecord) changes.delete(recordKey(lane, page.first, Kind.settled));
-    if (page.isPointer) this.#blobs.release(changes, page.blobId, key);
+    if (page.isPointer) this.#payloads.release(changes, page.blobId, key);
   }
 
   /** Everything passed to `put` and `update` so far is on disk. */
   committed(): void {
-    this.#blobs.committed();
+    this.#payloads.committed();
   }
 
   #value(key: Buffer): Buffer {
@@ -81,7 +85,7 @@ export class PageStore {
   }
 
   #decode(page: Page, value: Buffer): void {
-    page.decode(value, page.isPointer ? this.#blobs.read(page.blobId) : undefined);
+    page.decode(value, page.isPointer ? this.#payloads.read(page.blobId) : undefined);
     this.#cachedBytes += weightOf(page);
     if (this.#cachedBytes > CACHE_BYTES) {
       for (const oldest of this.#cached) {

@@ -1,7 +1,7 @@
 import type { Batch, Storage, StorageWriter } from '../storage.js';
-import type { Blobs } from './blobs.js';
 import { Kind, kindOf, recordKey, sequenceOf } from './lane-keys.js';
 import { Page } from './page.js';
+import type { PayloadStore } from './payload-store.js';
 import { unlessDamaged } from './unless-damaged.js';
 
 const KEYS_PER_COMMIT = 1000;
@@ -18,13 +18,13 @@ export interface Discarded {
 /** Deletes purged records a few at a time, so that purging millions stalls no one. */
 export class Sweeper implements StorageWriter {
   readonly #storage: Storage;
-  readonly #blobs: Blobs;
+  readonly #payloads: PayloadStore;
   /** Each with the key to go on from. */
   readonly #ranges = new Map<Discarded, Buffer>();
 
-  constructor(storage: Storage, blobs: Blobs) {
+  constructor(storage: Storage, payloads: PayloadStore) {
     this.#storage = storage;
-    this.#blobs = blobs;
+    this.#payloads = payloads;
   }
 
   /** The range's `discarded` record must be written already. */
@@ -41,7 +41,7 @@ export class Sweeper implements StorageWriter {
       for (const key of keys) {
         const pointer = kindOf(key) === Kind.pointer && unlessDamaged(() => this.#storage.get(key));
         // The blob goes first: this page is never read again, and must stay until nothing else leads to the blob.
-        if (pointer) this.#blobs.release(reclaiming, Page.stored(sequenceOf(key), pointer, true).blobId, key);
+        if (pointer) this.#payloads.release(reclaiming, Page.stored(sequenceOf(key), pointer, true).blobId, key);
         reclaiming.delete(key);
       }
       if (keys.length === limit) {
