@@ -5,6 +5,7 @@ export { ConfigError } from './config/load.js';
 export type { GatewayOptions } from './gateway/gateway.js';
 export type { Logger } from './monitor/monitor.js';
 export type { TimeSource as Clock } from './monitor/time-source.js';
+export type { AedesHooks } from './mqtt/connection/hooks.js';
 
 /** The path of a YAML file, or an object of the same shape whose paths are relative to the working directory. */
 export type ConfigSource = string | object;

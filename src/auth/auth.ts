@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Monitor } from '../monitor/monitor.js';
+import { systemTime } from '../monitor/time-source.js';
 import type { AuthOptions } from './auth-options.js';
 import { CheckQueue } from './check-queue.js';
 import { LiveLogin, type LoginRegistry } from './live-login.js';
@@ -18,7 +18,7 @@ export class Auth implements Authenticator {
 
   constructor(options: AuthOptions | undefined, monitor: Monitor) {
     this.#monitor = monitor;
-    this.#registry = { policy: undefined, clock: monitor.clock, watched: new Set() };
+    this.#registry = { policy: undefined, monitor, clock: monitor.clock, watched: new Set() };
     this.#queue = new CheckQueue(monitor);
     this.reload(options);
   }
@@ -39,7 +39,7 @@ export class Auth implements Authenticator {
   }
 
   async login(credentials: Credentials): Promise<Login | undefined> {
-    const startedAt = performance.now();
+    const startedAt = systemTime.now();
     const { policy } = this.#registry;
     const outcome = policy ? await this.#identify(policy, credentials) : identifyWithoutAuth(credentials);
     if (policy !== this.#registry.policy) return this.login(credentials);
@@ -56,7 +56,7 @@ export class Auth implements Authenticator {
 
   isCurrent(principal: string): boolean {
     const [{ policy }, identity] = [this.#registry, fromPrincipal(principal)];
-    return policy ? policy.roleOf(identity) !== undefined : identity === ANONYMOUS;
+    return policy ? policy.roleOf(identity) !== undefined : identity === ANONYMOUS || identity.method === 'hook';
   }
 
   /** Resolves to who it is, or to why not. A wrong password or token is never made up for by a weaker way in. */
@@ -68,7 +68,7 @@ export class Auth implements Authenticator {
         return { method: 'password', name, password };
       }
       if (policy.issuer && looksLikeToken(secret)) {
-        const token = await policy.issuer.verify(secret, this.#monitor.clock.now(), this.#queue, address);
+        const token = await policy.issuer.verify(secret, this.#monitor.clock.wall(), this.#queue, address);
         return typeof token === 'string' ? token : { method: 'token', name: token.subject, token };
       }
       if (password) return 'wrong password';
@@ -77,6 +77,7 @@ export class Auth implements Authenticator {
       const identity: Identity = { method: 'certificate', name: certificateName };
       if (policy.roleOf(identity)) return identity;
     }
+    if (credentials.isVouched && !password && policy.roleOf(ANONYMOUS)) return vouchedFor(credentials);
     if (secret?.length && !isGuest(credentials)) return 'unknown user';
     return policy.roleOf(ANONYMOUS) ? ANONYMOUS : 'anonymous and guest access are off';
   }
@@ -91,13 +92,18 @@ export class Auth implements Authenticator {
     }
     if (!policy || !password) return undefined;
     const delayMs = this.#pace.delayMs(address, policy.maxIterations, clock.now());
-    // The delay hides real work, so it runs on real time.
-    return sleep(Math.max(startedAt + delayMs - performance.now(), 0), undefined);
+    // The delay hides real work, so it runs on real time, even where a test has given the gateway a clock of its own.
+    return new Promise<undefined>((resolve) => systemTime.at(startedAt + delayMs, () => resolve(undefined)));
   }
 }
 
 function identifyWithoutAuth(credentials: Credentials): Identity | string {
+  if (credentials.isVouched) return vouchedFor(credentials);
   return credentials.protocol !== 'amqp' || isGuest(credentials) ? ANONYMOUS : 'without auth, log in as guest/guest';
+}
+
+function vouchedFor({ username }: Credentials): Identity {
+  return username ? { method: 'hook', name: username } : ANONYMOUS;
 }
 
 function isGuest({ username, password }: Credentials): boolean {

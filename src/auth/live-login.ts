@@ -37,7 +37,8 @@ export class LiveLogin extends LiveRights implements Login {
     this.#registry.watched.add(this);
     const expiresAt = this.identity.method === 'token' ? this.identity.token?.expiresAt : undefined;
     if (expiresAt !== undefined) {
-      this.#cancelExpiry = this.#registry.clock.at(expiresAt, () => this.#revoke('the token has expired'));
+      const { clock } = this.#registry;
+      this.#cancelExpiry = clock.after(expiresAt - clock.wall(), () => this.#revoke('the token has expired'));
     }
     // A reload may have come since the login.
     if (this.#reviewed !== this.grants) queueMicrotask(() => this.review());

@@ -1,3 +1,5 @@
+import type { Limits } from '../monitor/limits.js';
+import { isSystemTopic } from '../topic/filter.js';
 import type { RoleOptions } from './auth-options.js';
 import { Grants } from './grants.js';
 import type { AdminRight, Rights } from './login.js';
@@ -8,6 +10,7 @@ const NO_ROLE: RoleOptions = { publish: [], subscribe: [], deny: [], admin: fals
 /** Where the present policy is found. There is none without an `auth` block, and then everything is allowed. */
 export interface PolicySource {
   readonly policy: Policy | undefined;
+  readonly monitor: { readonly limits: Limits };
 }
 
 /** The rights of an identity under whichever policy applies when it is asked. */
@@ -26,12 +29,16 @@ export class LiveRights implements Rights {
     this.#clientId = clientId;
   }
 
+  get limits(): Limits {
+    return this.#source.monitor.limits;
+  }
+
   mayAdminister(right: AdminRight): boolean {
     return this.grants?.mayAdminister(right) ?? true;
   }
 
   mayPublish(topic: string): boolean {
-    return this.grants?.mayPublish(topic) ?? true;
+    return !isSystemTopic(topic) && (this.grants?.mayPublish(topic) ?? true);
   }
 
   maySubscribe(filter: string): boolean {

@@ -1,3 +1,5 @@
+import type { Limits } from '../monitor/limits.js';
+
 export interface Credentials {
   readonly protocol: 'mqtt' | 'amqp' | 'http';
   readonly address: string;
@@ -8,6 +10,8 @@ export interface Credentials {
   readonly certificateName: string | undefined;
   /** The MQTT client id. */
   readonly clientId?: string;
+  /** An embedding application's hook has accepted this name and password. */
+  readonly isVouched?: boolean;
 }
 
 /** What can be asked of the HTTP listener. Each includes those before it. */
@@ -16,6 +20,8 @@ export type AdminRight = (typeof ADMIN_RIGHTS)[number];
 
 /** What someone may do. The answers follow each reload, so ask again rather than remember. */
 export interface Rights {
+  /** The gateway's limits, with those that the role overrides. */
+  readonly limits: Limits;
   mayAdminister(right: AdminRight): boolean;
   mayPublish(topic: string): boolean;
   /** Whether a grant covers the whole filter, and no `deny` does. Pass it without its `$share/group/`. */

@@ -5,7 +5,7 @@ import { type Token, TokenIssuer } from './token-issuer.js';
 /** Who someone has proved to be. The same name proved in another way is someone else. */
 export type Identity =
   | { readonly method: 'anonymous'; readonly name?: undefined }
-  | { readonly method: 'certificate'; readonly name: string }
+  | { readonly method: 'certificate' | 'hook'; readonly name: string }
   | { readonly method: 'password'; readonly name: string; readonly password?: Password }
   | { readonly method: 'token'; readonly name: string; readonly token?: Token };
 
@@ -66,6 +66,7 @@ export class Policy {
   #entryOf({ method, name }: Identity): { readonly role: string } | undefined {
     switch (method) {
       case 'anonymous':
+      case 'hook':
         return this.#options.anonymous;
       case 'certificate':
         return this.#options.certificates;

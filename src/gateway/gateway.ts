@@ -5,6 +5,7 @@ import { DamagedError } from '../broker/storage.js';
 import type { Config } from '../config/config.js';
 import { type LogFields, type Logger, Monitor } from '../monitor/monitor.js';
 import { keepingAlive, type TimeSource } from '../monitor/time-source.js';
+import type { AedesHooks } from '../mqtt/connection/hooks.js';
 import { MqttServer } from '../mqtt/mqtt-server.js';
 import { Intake } from '../net/intake.js';
 import { type Listener, listen } from '../net/listener.js';
@@ -24,6 +25,8 @@ export interface GatewayOptions {
   readonly logger?: Logger;
   /** A clock of your own lets a test pass a time to live without waiting for it. */
   readonly clock?: TimeSource;
+  /** `authenticate`, `authorizePublish` and `authorizeSubscribe`, as written for aedes. */
+  readonly hooks?: AedesHooks;
   /** @internal A simulated disk, in place of `dataDir`. */
   readonly disk?: Disk;
 }
@@ -53,7 +56,7 @@ export function runGateway(config: Config, options: GatewayOptions = {}): Promis
   return keepingAlive(start(config, options));
 }
 
-async function start(config: Config, { logger = SILENT, clock, disk }: GatewayOptions): Promise<Gateway> {
+async function start(config: Config, { logger = SILENT, clock, hooks, disk }: GatewayOptions): Promise<Gateway> {
   // Each part is stopped before the parts that it was built on, and the store last of all.
   const stops: (() => unknown)[] = [];
   let stopped: Promise<void> | undefined;
@@ -80,7 +83,7 @@ async function start(config: Config, { logger = SILENT, clock, disk }: GatewayOp
     upstream.configure(layout.plan);
     const amqp = new AmqpServer({ broker, auth }, config.vhost);
     stops.push(() => amqp.close());
-    const mqtt = await MqttServer.start({ broker, auth, intake, uplink }, layout.mqtt);
+    const mqtt = await MqttServer.start({ broker, auth, intake, uplink, hooks }, layout.mqtt);
     stops.push(() => mqtt.close());
     const parts: Parts = { config, monitor, store, broker, auth, uplink, mqtt, amqp, upstream };
     const switchTo = (next: Config): void => {
@@ -94,7 +97,7 @@ async function start(config: Config, { logger = SILENT, clock, disk }: GatewayOp
     const listeners = await listen(
       config.listeners,
       {
-        mqtt: (link) => mqtt.accept(link),
+        mqtt: (link, upgrade) => mqtt.accept(link, upgrade),
         amqp: (link) => amqp.accept(link),
         http: http.handle,
         hasAuth: () => auth.isConfigured,

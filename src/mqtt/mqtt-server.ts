@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import type { Authenticator } from '../auth/login.js';
 import type { Broker } from '../broker/broker.js';
 import { REPLIES_QUEUE } from '../broker/specs.js';
@@ -5,15 +6,15 @@ import type { DevicePublish } from '../message/device-publish.js';
 import type { Intake } from '../net/intake.js';
 import type { Link } from '../net/link.js';
 import type { DownlinkRule } from '../rules/downlink-rule.js';
-import { Control } from './aedes/control.js';
+import { Connection } from './connection/connection.js';
+import type { Context } from './connection/context.js';
+import { type AedesHooks, Hooks } from './connection/hooks.js';
+import { PublishRates } from './connection/publish-rate.js';
 import { type DeviceDetails, type DeviceStatus, statusOf } from './devices.js';
 import { Dispatcher, type Uplink } from './dispatcher.js';
 import { Downlink, type Source } from './downlink/downlink.js';
 import { Replies } from './downlink/replies.js';
 import { translateCommand, translateReply } from './downlink/translate.js';
-import { Connection } from './front/connection.js';
-import type { Context } from './front/context.js';
-import { IdlePaces } from './front/pace.js';
 import { announce } from './presence.js';
 import { Retained } from './retained.js';
 import { Sessions } from './session/sessions.js';
@@ -25,6 +26,7 @@ export interface MqttServices {
   readonly auth: Authenticator;
   readonly intake: Intake;
   readonly uplink: Uplink;
+  readonly hooks?: AedesHooks | undefined;
 }
 
 export interface MqttOptions {
@@ -47,7 +49,7 @@ export class MqttServer {
   #presence: MqttOptions['presence'];
   #isClosed = false;
 
-  private constructor({ broker, auth, intake, uplink }: MqttServices, options: MqttOptions) {
+  private constructor({ broker, auth, intake, uplink }: MqttServices, options: MqttOptions, hooks: Hooks | undefined) {
     const { storage, monitor } = broker;
     const index = new Subscriptions();
     const retained = new Retained(storage, monitor);
@@ -57,7 +59,6 @@ export class MqttServer {
       changed: (session, reason) => this.#presence && announce(broker, this.#presence.exchange, session, reason),
       will: (session, will) => dispatcher.fromDevice(session, will),
     });
-    const control = new Control(storage, sessions);
     this.counts = {
       connections: 0,
       connects: 0,
@@ -71,16 +72,16 @@ export class MqttServer {
       },
     };
     this.#broker = broker;
-    const paces = new IdlePaces(monitor.clock);
-    this.#context = { monitor, storage, auth, intake, paces, control, sessions, dispatcher, counts: this.counts };
+    const rates = new PublishRates(monitor.clock);
+    this.#context = { monitor, storage, auth, hooks, rates, sessions, dispatcher, counts: this.counts };
     this.#presence = options.presence;
     dispatcher.replies.replyQueue = options.replyQueue;
   }
 
   static async start(services: MqttServices, options: MqttOptions): Promise<MqttServer> {
-    const server = new MqttServer(services, options);
+    const hooks = services.hooks && (await Hooks.start(services.hooks, services.broker.monitor));
+    const server = new MqttServer(services, options, hooks);
     try {
-      await server.#context.control.listen();
       server.#context.sessions.recover();
       server.configure(options);
       return server;
@@ -95,9 +96,9 @@ export class MqttServer {
     return this.#connections.size;
   }
 
-  accept(link: Link): void {
+  accept(link: Link, upgrade?: IncomingMessage): void {
     if (this.#isClosed) link.destroy();
-    else this.#connections.add(new Connection(link, this.#context, this.#forget));
+    else this.#connections.add(new Connection(link, this.#context, this.#forget, upgrade));
   }
 
   /** Called on each reload, once the broker has applied the new topology. */
@@ -172,14 +173,14 @@ export class MqttServer {
 
   /** Acknowledges what is stored, and closes every connection. The store is still open. */
   async close(): Promise<void> {
-    const { sessions, dispatcher, control, storage } = this.#context;
+    const { sessions, dispatcher, hooks, storage } = this.#context;
     this.#isClosed = true;
     this.#consume([]);
     for (const connection of this.#connections) connection.close(Reason.shuttingDown, 'gateway stopped');
     sessions.stop();
     dispatcher.retained.stop();
     await new Promise((resolve) => storage.whenDurable(resolve));
-    await control.close();
+    await hooks?.close();
   }
 
   #consume(sources: readonly Source[]): void {

@@ -43,7 +43,6 @@ export class Link implements MemoryHolder {
   /** What the stream was given while it was backed up, oldest first. */
   #backlog: Uint8Array[] | undefined;
   #backlogBytes = 0;
-  #inputBytes = 0;
 
   constructor(
     readonly stream: Duplex,
@@ -98,12 +97,6 @@ export class Link implements MemoryHolder {
     this.isPaused = false;
   }
 
-  /** States how much input the handler now keeps, such as a packet that is not complete. */
-  holdInput(bytes: number): void {
-    if (bytes === this.#inputBytes) return;
-    this.#inputBytes = this.#monitor.memory.resize(this, this.#inputBytes, this.isClosed ? 0 : bytes);
-  }
-
   /** Sends now what would be sent at the end of the turn. */
   flush(): void {
     const output = this.#output;
@@ -131,7 +124,6 @@ export class Link implements MemoryHolder {
     this.isClosed = true;
     this.stream.destroy();
     this.#settle(0);
-    this.holdInput(0);
   }
 
   evict(): void {

@@ -58,3 +58,8 @@ export function intersect(first: string, second: string): string | undefined {
   }
   return levels.join('/');
 }
+
+/** Only the gateway publishes there. */
+export function isSystemTopic(topic: string): boolean {
+  return topic[0] === '$' && (topic === '$SYS' || topic.startsWith('$SYS/'));
+}

@@ -25,12 +25,15 @@ function addresses(urls) {
 }
 
 /** A gateway in this process, stopped when the test ends. Pass `directory` again to restart on the same store. */
-export async function runGateway(yaml = '', { directory = tempDirectory(), clock = undefined } = {}) {
+export async function runGateway(
+  yaml = '',
+  { directory = tempDirectory(), clock = undefined, hooks = undefined } = {},
+) {
   const logs = [];
   const log = (level) => (fields, msg) => logs.push({ level, msg, ...fields });
   const logger = { debug: log('debug'), info: log('info'), warn: log('warn'), error: log('error') };
   const path = writeConfig(directory, yaml);
-  const gateway = await startGateway(path, { logger, clock });
+  const gateway = await startGateway(path, { logger, clock, hooks });
   onTestFinished(gateway.stop);
   const reload = (next) => gateway.reload(writeConfig(directory, next));
   return { ...addresses(gateway.urls), directory, path, logs, reload, stop: gateway.stop };

@@ -4,7 +4,15 @@ import { type ByteReader, MalformedError } from '../../message/byte-reader.js';
 import { isTopic } from '../../topic/filter.js';
 import { expectEnd, readBinary, readPacketId, readString } from './fields.js';
 import { ALLOWED, NO_PROPERTIES, type Properties, readProperties } from './properties.js';
-import { NEVER_EXPIRES, ProtocolError, type QoS, Reason } from './protocol.js';
+import { Header, NEVER_EXPIRES, ProtocolError, type QoS, Reason } from './protocol.js';
+
+/** The reason codes that MQTT 5 defines for each packet. */
+const PUBACK_CODES = [0x00, 0x10, 0x80, 0x83, 0x87, 0x90, 0x91, 0x97, 0x99];
+const PUBREL_CODES = [0x00, 0x92];
+const DISCONNECT_CODES = [
+  0x00, 0x04, 0x80, 0x81, 0x82, 0x83, 0x87, 0x89, 0x8b, 0x8c, 0x8d, 0x8e, 0x8f, 0x90, 0x93, 0x94, 0x95, 0x96, 0x97,
+  0x98, 0x99, 0x9a, 0x9b, 0x9c, 0x9d, 0x9e, 0x9f, 0xa0, 0xa1, 0xa2,
+];
 
 export interface Protocol {
   /** 3 for MQTT 3.1, 4 for 3.1.1, and 5. */
@@ -28,10 +36,12 @@ export interface Connect {
   readonly keepAliveSeconds: number;
   readonly expirySeconds: number;
   readonly properties: Properties;
-  readonly will: Publish | undefined;
+  readonly username: string | undefined;
+  readonly password: Buffer | undefined;
+  will: Publish | undefined;
 }
 
-/** One filter of a SUBSCRIBE, under the names that aedes gives its parts. */
+/** One filter of a SUBSCRIBE. It is stored under these names. */
 export interface FilterRequest {
   /** The filter, with its `$share/group/` if it has one. */
   readonly topic: string;
@@ -51,25 +61,39 @@ export function readProtocol(input: ByteReader): Protocol {
   if (name !== 'MQTT' && name !== 'MQIsdp') throw new MalformedError('the protocol is not MQTT');
   const level = input.u8();
   const version = level & 0x7f;
-  if (version < 3 || version > 5) throw new ProtocolError(`MQTT level ${level} is unknown`, Reason.unsupportedVersion);
+  if (version < 3 || version > (name === 'MQTT' ? 5 : 4)) {
+    throw new ProtocolError(`${name} has no level ${level}`, Reason.unsupportedVersion);
+  }
   return { version, isBridge: level !== version };
 }
 
 /** Flags, from the top: user name, password, will retain, will QoS (2 bits), will, clean start, reserved. */
-export function readConnect(input: ByteReader, { version }: Protocol): Connect {
+export function readConnect(header: number, input: ByteReader, { version }: Protocol): Connect {
   const flags = input.u8();
   const hasWill = (flags & 0x04) !== 0;
-  if (flags & 0x01 || (!hasWill && flags & 0x38)) throw new MalformedError('the CONNECT flags contradict each other');
+  if (version > 3 && (header !== Header.connect || flags & 0x01 || (!hasWill && flags & 0x38))) {
+    throw new MalformedError('the CONNECT has flags that are reserved or contradict each other');
+  }
   const isCleanStart = (flags & 0x02) !== 0;
   const keepAliveSeconds = input.u16();
   const properties = version === 5 ? readProperties(input, ALLOWED.connect) : NO_PROPERTIES;
   const expirySeconds = version === 5 || isCleanStart ? (properties.sessionExpiryInterval ?? 0) : NEVER_EXPIRES;
   const clientId = readString(input);
   const will = hasWill ? readWill(input, flags, version) : undefined;
-  if (flags & 0x80) readString(input);
-  if (flags & 0x40) readBinary(input);
+  // In MQTT 3.1 the packet's length overrules these two flags.
+  const has = (flag: number): boolean => (flags & flag) !== 0 && (version > 3 || input.remaining > 0);
+  const username = has(0x80) ? readString(input) : undefined;
+  const password = has(0x40) ? readBinary(input) : undefined;
   expectEnd(input);
-  return { clientId, isCleanStart, keepAliveSeconds, expirySeconds, properties, will };
+  // [MQTT-3.1.3-8]
+  if (version < 5 && clientId === '' && !isCleanStart) {
+    throw new ProtocolError('a persistent session needs a client id', Reason.clientIdNotValid);
+  }
+  if (properties.authenticationMethod !== undefined) {
+    throw new ProtocolError('enhanced authentication is not supported', Reason.badAuthenticationMethod);
+  }
+  if (properties.authenticationData) throw new ProtocolError('there is Authentication Data but no method');
+  return { clientId, isCleanStart, keepAliveSeconds, expirySeconds, properties, username, password, will };
 }
 
 function readWill(input: ByteReader, flags: number, version: number): Publish {
@@ -92,7 +116,7 @@ export function readSubscribe(input: ByteReader, protocol: Protocol): { id: numb
   const { subscriptionIdentifier } = version === 5 ? readProperties(input, ALLOWED.subscribe) : NO_PROPERTIES;
   const filters = readEach(input, () => {
     const topic = readString(input);
-    const options = input.u8();
+    const options = version === 3 ? input.u8() & 3 : input.u8();
     const rh = options >> 4;
     if (version === 5 ? rh > 2 : options > 3) throw new MalformedError('a subscription has unknown options');
     const nl = isBridge || (options & 0x04) !== 0;
@@ -115,16 +139,23 @@ function* readEach<T>(input: ByteReader, read: () => T): Generator<T> {
 }
 
 /** What follows the packet identifier of a PUBACK, PUBREC, PUBREL or PUBCOMP. Returns the reason code. */
-export function readOutcome(input: ByteReader, { version }: Protocol): number {
-  const code = version === 5 && input.remaining > 0 ? input.u8() : Reason.success;
+export function readOutcome(header: number, input: ByteReader, { version }: Protocol): number {
+  const code = readCode(input, version, header < Header.pubrel ? PUBACK_CODES : PUBREL_CODES);
   if (version === 5 && input.remaining > 0) readProperties(input, ALLOWED.acknowledgement);
   expectEnd(input);
   return code;
 }
 
 export function readDisconnect(input: ByteReader, { version }: Protocol): { code: number; properties: Properties } {
-  const code = version === 5 && input.remaining > 0 ? input.u8() : Reason.success;
+  const code = readCode(input, version, DISCONNECT_CODES);
   const properties = version === 5 && input.remaining > 0 ? readProperties(input, ALLOWED.disconnect) : NO_PROPERTIES;
   expectEnd(input);
   return { code, properties };
+}
+
+function readCode(input: ByteReader, version: number, defined: readonly number[]): number {
+  if (version < 5 || input.remaining === 0) return Reason.success;
+  const code = input.u8();
+  if (!defined.includes(code)) throw new ProtocolError(`0x${code.toString(16)} is no reason code of this packet`);
+  return code;
 }

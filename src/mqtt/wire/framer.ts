@@ -1,4 +1,4 @@
-import { ByteReader } from '../../message/byte-reader.js';
+import { ByteReader, MalformedError } from '../../message/byte-reader.js';
 import { Input } from '../../net/input.js';
 import { readVarint } from './fields.js';
 
@@ -12,11 +12,6 @@ export class Framer extends Input {
   /** Its declared size with the fixed header, known before the rest arrives, or 0 while that is incomplete. */
   size = 0;
 
-  /** The next packet as it was sent, once `peek` has returned its body. */
-  get packet(): Buffer {
-    return this.bytes.subarray(this.position, this.position + this.size);
-  }
-
   /** The body of the next packet, if it is all here. It stays the next packet until `consume`. */
   peek(): ByteReader | undefined {
     this.size = 0;
@@ -29,6 +24,21 @@ export class Framer extends Input {
     this.size = headerBytes + readVarint(header);
     if (!this.gather(this.size)) return undefined;
     return new ByteReader(this.bytes, this.position + headerBytes, this.position + this.size);
+  }
+
+  /** How many of the whole packets that wait here start with this byte. */
+  count(header: number): number {
+    const ahead = new Framer();
+    this.gather(this.length);
+    ahead.push(this.bytes.subarray(this.position));
+    let count = 0;
+    try {
+      for (; ahead.peek(); ahead.consume()) if (ahead.header === header) count++;
+    } catch (error) {
+      // It ends the connection when its turn comes.
+      if (!(error instanceof MalformedError)) throw error;
+    }
+    return count;
   }
 
   consume(): void {

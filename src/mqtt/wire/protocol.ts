@@ -18,6 +18,13 @@ export const Header = {
   disconnect: 0xe0,
 } as const;
 
+/** MQTT 3.1 reserves no flags, so its packets are read as if they had the ones that later versions require. */
+export function withRequiredFlags(header: number): number {
+  const flagged = (header & 0xf0) | 0x02;
+  const isFlagged = flagged === Header.pubrel || flagged === Header.subscribe || flagged === Header.unsubscribe;
+  return isFlagged ? flagged : header & 0xf0;
+}
+
 /** MQTT 5 reason codes. Those from `failure` on are failures. */
 export const Reason = {
   success: 0x00,
@@ -33,6 +40,7 @@ export const Reason = {
   serverUnavailable: 0x88,
   serverBusy: 0x89,
   shuttingDown: 0x8b,
+  badAuthenticationMethod: 0x8c,
   keepAliveTimeout: 0x8d,
   sessionTakenOver: 0x8e,
   filterInvalid: 0x8f,

@@ -201,3 +201,31 @@ test.each([
   await second.next('connack');
   expect(await pass(5000)).toEqual([...counting(count), 'will']);
 });
+
+test('a slowed device that sends a long burst and closes loses none of it, and is sent nothing unasked', async () => {
+  const clock = manualClock();
+  const gateway = await runGateway('limits: { publishRate: 100 }', { clock });
+  const listener = await subscriber(gateway, 't', { qos: 0 });
+  const wire = await device(gateway, { keepalive: 1, will: { topic: 't', payload: 'will' } });
+  wire.send(...numbered(400, 't', { qos: 0, payload: Buffer.alloc(1000) }), { cmd: 'disconnect' });
+  wire.socket.end(() => wire.socket.destroy());
+  for (let step = 0; step < 40; step++) {
+    await listener.settle();
+    clock.advance(100);
+  }
+  await listener.settle();
+  expect([listener.messages.length, listener.texts().includes('will'), wire.inbox]).toEqual([400, false, []]);
+});
+
+test('a step of the system clock neither stops a slowed device nor cuts a healthy one', async () => {
+  const clock = manualClock();
+  let stepMs = 0;
+  const gateway = await runGateway('limits: { publishRate: 1 }', {
+    clock: { ...clock, wall: () => clock.now() + stepMs },
+  });
+  const wire = await device(gateway, { keepalive: 10 });
+  for (stepMs of [0, -3_600_000, 30 * 86_400_000]) {
+    clock.advance(1000);
+    expect(await wire.publish('t', 'x')).toBe(0x10);
+  }
+});

@@ -95,7 +95,7 @@ test('an invalid filter fails alone, and UNSUBACK tells what existed', async () 
   expect(await wire.subscribe(['a#', 'ok', '$share/g', '$share/+/t', deep, 'ok'])).toEqual([
     0x8f, 1, 0x8f, 0x8f, 0x8f, 1,
   ]);
-  expect(await wire.unsubscribe('ok', 'a#', 'ok')).toEqual([0, 0x11, 0x11]);
+  expect(await wire.unsubscribe('ok', 'a#', 'ok')).toEqual([0, 0x8f, 0x11]);
 });
 
 test('more unreleased QoS 2 publishes than the Receive Maximum end the connection', async () => {

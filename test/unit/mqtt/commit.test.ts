@@ -131,3 +131,13 @@ test('a connection that is refused for a failed commit leaves no will', async ()
   await commit(false);
   expect([client.inbox[0].reasonCode, core.accepted]).toEqual([0x88, []]);
 });
+
+test('while commits fail, a stored session is resumed and may repeat its subscription', async () => {
+  const core = await openServer();
+  await joined(core, lasting('a'), SUBSCRIBE);
+  const commit = holdCommits(core.store);
+  const client = core.connect();
+  client.push(bytes(connectPacket(lasting('a')), SUBSCRIBE));
+  for (let count = 0; count < 2; count++) await turns().then(() => commit(false));
+  expect(client.inbox).toMatchObject([{ sessionPresent: true, reasonCode: 0 }, { granted: [2] }]);
+});

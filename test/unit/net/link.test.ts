@@ -31,7 +31,7 @@ function links(...names) {
 test('when memory runs short the slowest reader is closed, not the one that holds the most', async () => {
   const { all, clock, logs, memory } = links('stalled', 'busy', 'trickle');
   const [stalled, busy, trickle] = all;
-  trickle.holdInput(10);
+  memory.take(trickle, 10);
   stalled.send(Buffer.alloc(300 * KiB));
   clock.advance(5000);
   busy.send(Buffer.alloc(800 * KiB));
@@ -39,7 +39,7 @@ test('when memory runs short the slowest reader is closed, not the one that hold
   expect(all.map(({ isEvicted }) => isEvicted)).toEqual([true, false, false]);
   expect(logs).toMatchObject([{ msg: 'limit memoryBytes reached', client: 'stalled', limit: 1000 * KiB }]);
   busy.read();
-  trickle.destroy();
+  memory.free(trickle, 10);
   expect(memory.usedBytes).toBe(0);
 });
 

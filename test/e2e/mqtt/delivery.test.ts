@@ -13,9 +13,6 @@ import {
   subscriber,
 } from '../../support/mqtt-wire.js';
 
-// One test for each fault of a stock aedes that the gateway has to keep from its users. Those about SIGKILL are in
-// crash.test.ts, and those about a slow or failing store are in test/unit/mqtt/commit.test.ts.
-
 const AUTH = `${ALL}auth:
   users: { d: { password: secret-of-d, role: device }, guest: { password: guest, role: backend } }
   roles:

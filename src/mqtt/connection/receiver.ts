@@ -1,14 +1,19 @@
-import type { Storage } from '../../broker/storage.js';
 import { type ByteReader, MalformedError } from '../../message/byte-reader.js';
 import type { Link } from '../../net/link.js';
 import { isTopic } from '../../topic/filter.js';
-import type { Dispatcher } from '../dispatcher.js';
 import type { Session } from '../session/session.js';
-import { qosOf } from '../wire/decode.js';
+import { type Publish, qosOf } from '../wire/decode.js';
 import { writeAcknowledgement } from '../wire/encode.js';
 import { readPacketId } from '../wire/fields.js';
 import { ALLOWED, NO_PROPERTIES, readProperties } from '../wire/properties.js';
 import { Header, ProtocolError, RECEIVE_MAXIMUM, Reason, TOPIC_ALIAS_MAXIMUM } from '../wire/protocol.js';
+import type { Context } from './context.js';
+
+/** What a receiver needs from its protocol handler. */
+interface Owner {
+  readonly version: number;
+  storeFailed(): void;
+}
 
 /** Takes one client's PUBLISH and PUBREL packets, and acknowledges them in order once they are stored. */
 export class Receiver {
@@ -16,11 +21,9 @@ export class Receiver {
   uncommitted = 0;
   readonly #link: Link;
   readonly #session: Session;
-  readonly #dispatcher: Dispatcher;
-  readonly #storage: Storage;
+  readonly #context: Context;
+  readonly #owner: Owner;
   readonly #isV5: boolean;
-  /** Closes the connection, so that the client sends again what could not be stored. */
-  readonly #failed: () => void;
   /** Each is the packet's first byte, its reason code and its identifier, as 8, 8 and 16 bits. */
   #batch: number[] | undefined;
   /** Identifiers whose PUBREC waits for a commit. */
@@ -29,36 +32,34 @@ export class Receiver {
   #lastTopic = '';
   #hasFailed = false;
 
-  constructor(
-    link: Link,
-    version: number,
-    session: Session,
-    dispatcher: Dispatcher,
-    storage: Storage,
-    failed: () => void,
-  ) {
-    this.#failed = failed;
+  constructor(link: Link, session: Session, context: Context, owner: Owner) {
     this.#link = link;
-    this.#isV5 = version === 5;
     this.#session = session;
-    this.#dispatcher = dispatcher;
-    this.#storage = storage;
+    this.#context = context;
+    this.#owner = owner;
+    this.#isV5 = owner.version === 5;
   }
 
   /** The flags in `header` are, from the top: duplicate, QoS (2 bits), retain. */
-  publish(header: number, input: ByteReader): void {
+  read(header: number, input: ByteReader): Publish & { readonly id: number } {
     const qos = qosOf(header >> 1);
-    if (qos === 0 && header & 0x08) throw new MalformedError('a QoS 0 publish is marked as a duplicate');
+    if (qos === 0 && header & 0x08 && this.#owner.version > 3) {
+      throw new MalformedError('a QoS 0 publish is marked as a duplicate');
+    }
     const name = this.#readTopic(input);
     const id = qos > 0 ? readPacketId(input) : 0;
     const properties = this.#isV5 ? readProperties(input, ALLOWED.publish) : NO_PROPERTIES;
     const topic = properties.topicAlias === undefined ? name : this.#resolve(name, properties.topicAlias);
     if (topic === '') throw new ProtocolError('a publish has no topic');
+    return { topic, payload: input.slice(input.remaining), qos, retain: (header & 1) === 1, properties, id };
+  }
+
+  take(packet: Publish, id: number): void {
     const session = this.#session;
-    const packet = { topic, payload: input.slice(input.remaining), qos, retain: (header & 1) === 1, properties };
+    const { qos } = packet;
     session.published++;
     if (qos < 2) {
-      const code = this.#dispatcher.fromDevice(session, packet);
+      const code = this.#context.dispatcher.fromDevice(session, packet);
       if (qos === 1) this.#acknowledge(Header.puback, id, code);
       return;
     }
@@ -69,7 +70,7 @@ export class Receiver {
       if (this.#isV5 && session.receiptCount >= RECEIVE_MAXIMUM) {
         throw new ProtocolError('too many QoS 2 publishes are unreleased', Reason.receiveMaximumExceeded);
       }
-      code = this.#dispatcher.fromDevice(session, packet);
+      code = this.#context.dispatcher.fromDevice(session, packet);
       if (code < Reason.failure) session.addReceipt(id);
     }
     this.#unanswered ??= new Set();
@@ -90,10 +91,10 @@ export class Receiver {
     if (!batch) return;
     this.#batch = undefined;
     this.uncommitted++;
-    this.#storage.whenDurable((stored) => {
+    this.#context.storage.whenDurable((stored) => {
       this.uncommitted--;
       this.#hasFailed ||= !stored;
-      if (this.#hasFailed) this.#failed();
+      if (this.#hasFailed) this.#owner.storeFailed();
       else this.#write(batch);
     });
   }
