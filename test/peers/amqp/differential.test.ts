@@ -34,8 +34,7 @@ test.each(Object.keys(edgeCases('q', 'r', 'x')).map((title, index) => [title, in
   },
 );
 
-// A real difference shows on every attempt, and a race inside RabbitMQ does not.
-test.each(seeds)('random operations have the same outcome as on RabbitMQ: seed %i', { retry: 1 }, async (seed) => {
+test.each(seeds)('random operations have the same outcome as on RabbitMQ: seed %i', async (seed) => {
   const steps = randomSteps(seed, `${uniquePrefix()}-${seed}`);
   const twin = await twinOf(steps.queues);
   let events = [];
