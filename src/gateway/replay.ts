@@ -140,11 +140,12 @@ class Replay {
       if (!discard && this.#parts.broker.storage.pressure === 'full') throw diskFull(this.#progress);
       // There is none while expired messages are ahead of it, or until it is stored.
       const delivery = queue.get();
-      if (delivery && delivery.position.sequence >= this.#end) {
+      if (!delivery) return false;
+      if (delivery.position.sequence >= this.#end) {
         requeue([delivery]);
         return true;
       }
-      yield delivery ? COST * costOf(this.#take(delivery, isChoosing)) : Infinity;
+      yield COST * costOf(this.#take(delivery, isChoosing));
     }
     return false;
   }
