@@ -69,10 +69,10 @@ export class Message {
   constructor(
     readonly id: number,
     readonly createdAt: number,
-    { fields = {}, size = 0, ...options },
+    { fields = {}, size = 0, isEmpty = false, ...options },
   ) {
     Object.assign(this, options);
-    this.body = Buffer.from(JSON.stringify({ message: id, ...fields }).padEnd(size));
+    this.body = Buffer.from(isEmpty ? '' : JSON.stringify({ message: id, ...fields }).padEnd(size));
   }
 
   toString(): string {

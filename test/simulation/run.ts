@@ -15,7 +15,15 @@ for (const folder of ['features', 'faults']) {
 }
 
 /** These find faults that are not mended yet, so they run only when they are asked for. */
-const LEFT_OUT = ['commands', 'mended-rules', 'presence', 'publish-rate', 'shared-subscriptions', 'upstream'];
+const LEFT_OUT = [
+  'presence',
+  'publish-rate',
+  'shared-subscriptions',
+  'floods',
+  'forgotten-session',
+  'stalled-readers',
+  'crowded-disk',
+];
 
 let current: World | undefined;
 for (const event of ['uncaughtException', 'unhandledRejection']) {
@@ -48,6 +56,7 @@ export async function simulate(seed: number, parts: ReadonlySet<string>): Promis
 
 async function live(world: World): Promise<void> {
   const chosen = [...PARTS].filter(([name]) => world.has(name));
+  world.hasFaults = chosen.some(([, { isFault }]) => isFault);
   for (const [name, { setUp }] of chosen.sort(([, a], [, b]) => Number(b.isFirst ?? 0) - Number(a.isFirst ?? 0))) {
     setUp(world, randomFor(`${world.seed} ${name}`));
   }

@@ -31,6 +31,8 @@ export class World {
   readonly history = [];
   /** The last word of the history is heard here, so that a fault can strike at that very moment. */
   onNote: (() => void) | undefined;
+  /** The seed has a part from `faults`. */
+  hasFaults = false;
   /** The faults have stopped. */
   isCalm = false;
   failure: Error | undefined;

@@ -12,7 +12,7 @@ export function setUp(world, random) {
   config.rules.push({ name: 'bursts', topic: 'burst', exchange: 'bursts' });
   const destination = world.queue('bursts', { bindings: [{ exchange: 'bursts' }] });
   const device = world.device('burster', { keepalive: 1, comesBack: false, mayBeDismissed: world.has('cut-links') });
-  const canLoseIt = world.has('crashes', 'restarts', 'cut-links', 'full-disk', 'failing-disk');
+  const canLoseIt = world.has('crashes', 'restarts', 'cut-links', 'full-disk', 'failing-disk', 'crowded-disk');
   const size = random.pick([0, 500]);
   world.at(random.below(STORM_MS / 2), () => {
     for (let count = random.between(2, 4) * rate; count > 0; count--) {
