@@ -1,24 +1,13 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
-import type { Queue } from '../broker/queue.js';
-import type { ReplayAnswer, SnapshotAnswer } from './answers.js';
+import { DamagedError } from '../broker/storage.js';
+import { addressOf } from '../net/peer.js';
+import type { SessionAnswer } from './answers.js';
 import { CommitTimes } from './commit-times.js';
 import { dashboardFile } from './dashboard-files.js';
-import { findDevices } from './devices.js';
-import { describeExchange } from './exchanges.js';
-import { HttpLogin } from './http-login.js';
+import { type Caller, HttpLogin } from './http-login.js';
 import type { Observed } from './observed.js';
-import { browseQueue, describeQueue, detailQueue } from './queues.js';
-import {
-  DEVICES_QUERY,
-  EXPLAIN_BODY,
-  HttpError,
-  MESSAGES_QUERY,
-  REPLAY_BODY,
-  type ReplayRequest,
-  readBody,
-  readQuery,
-  TAIL_QUERY,
-} from './requests.js';
+import { HttpError, NO_BODY, notFound, readBody, readQuery, SIGN_IN_BODY, TAIL_QUERY } from './requests.js';
+import { apiRoutes, type Routes } from './routes.js';
 import { describeStatus, readinessProblems } from './status.js';
 import { Tail } from './tail.js';
 
@@ -34,8 +23,6 @@ const HEADERS = new Map([
   ['cache-control', 'no-store'],
 ]);
 
-const SNAPSHOT_PARTS: readonly (keyof SnapshotAnswer)[] = ['status', 'queues', 'exchanges', 'rules', 'downlink'];
-
 interface Reply {
   readonly status?: number;
   readonly type: string;
@@ -47,16 +34,17 @@ export class AdminServer {
   readonly #observed: Observed;
   readonly #login: HttpLogin;
   readonly #tail: Tail;
+  readonly #routes: Routes;
   readonly #commits = new CommitTimes();
   readonly #startedAt: number;
-  #isReplaying = false;
 
   constructor(observed: Observed) {
     const { clock } = observed.broker.monitor;
     this.#observed = observed;
-    this.#login = new HttpLogin(observed.auth);
+    this.#login = new HttpLogin(observed.auth, clock);
     this.#tail = new Tail(observed.uplink, clock);
     this.#startedAt = clock.now();
+    this.#routes = apiRoutes(observed, this.#startedAt);
     observed.store.onCommit = (seconds) => this.#commits.observe(seconds);
   }
 
@@ -70,88 +58,88 @@ export class AdminServer {
 
   close(): void {
     this.#tail.close();
+    this.#login.close();
   }
 
   /** Resolves to `undefined` once it has begun a stream. */
   async #serve(request: IncomingMessage, response: ServerResponse): Promise<Reply | undefined> {
     const [, path = '', search] = /^([^?]*)(.*)$/s.exec(request.url ?? '') ?? [];
     const query = new URLSearchParams(search);
-    if (path === '/healthz' || path === '/readyz') {
-      allow(request, 'GET', 'HEAD');
-      const problems = path === '/readyz' ? readinessProblems(this.#observed) : [];
-      const body = `${problems.join('\n') || 'ok'}\n`;
-      return { status: problems.length > 0 ? 503 : 200, type: 'text/plain; charset=utf-8', body };
+    switch (path) {
+      case '/healthz':
+      case '/readyz': {
+        allow(request, 'GET', 'HEAD');
+        const problems = path === '/readyz' ? readinessProblems(this.#observed) : [];
+        const body = `${problems.join('\n') || 'ok'}\n`;
+        return { status: problems.length > 0 ? 503 : 200, type: 'text/plain; charset=utf-8', body };
+      }
+      case '/metrics': {
+        await this.#login.admit(request, 'metrics');
+        allow(request, 'GET', 'HEAD');
+        const { renderMetrics } = await import('./metrics.js');
+        return renderMetrics(this.#observed, describeStatus(this.#observed, this.#startedAt), this.#commits);
+      }
+      case '/api/session':
+        return json(describeSession(await this.#login.admit(request, 'read')));
+      case '/api/sign-in':
+        allow(request, 'POST');
+        return json(await this.#signIn(request));
+      case '/api/sign-out':
+        allow(request, 'POST');
+        await readBody(NO_BODY, request);
+        this.#login.signOut(request);
+        return json({});
+      case '/api/tail': {
+        const { revoked } = await this.#login.admit(request, 'read');
+        allow(request, 'GET');
+        if (!response.socket) throw new HttpError(400, 'a tail cannot be pipelined behind another request');
+        this.#tail.watch(readQuery(TAIL_QUERY, query), response, revoked);
+        return undefined;
+      }
     }
-
-    const revoked = await this.#login.admit(request);
-    if (path === '/api/explain' || path === '/api/replay') {
-      allow(request, 'POST');
-      if (path === '/api/explain') return json(this.#observed.explain(await readBody(EXPLAIN_BODY, request)));
-      return json(await this.#replay(await readBody(REPLAY_BODY, request)));
-    }
-    if (path === '/api/tail') {
-      allow(request, 'GET');
-      if (!response.socket) throw new HttpError(400, 'a tail cannot be pipelined behind another request');
-      this.#tail.watch(readQuery(TAIL_QUERY, query), response, revoked);
-      return undefined;
-    }
-
+    // The dashboard's files hold nothing of this gateway, and the sign-in page is among them.
+    const file = path.startsWith('/api/') ? undefined : await dashboardFile(path);
+    if (!file) return this.#answer(request, response, path, query);
     allow(request, 'GET', 'HEAD');
-    if (path === '/metrics') {
-      const { renderMetrics } = await import('./metrics.js');
-      return renderMetrics(this.#observed, describeStatus(this.#observed, this.#startedAt), this.#commits);
+    return file;
+  }
+
+  async #answer(request: IncomingMessage, response: ServerResponse, path: string, query: URLSearchParams) {
+    const { monitor } = this.#observed.broker;
+    const [, collection, segment, part = ''] = /^\/api\/([^/]+)(?:\/([^/]+)(\/[^/]+)?)?$/.exec(path) ?? [];
+    const route = this.#routes.get(`${collection}${segment === undefined ? '' : '/NAME'}${part}`);
+    const isAction = request.method === 'POST' && route?.act !== undefined;
+    const { login } = await this.#login.admit(request, isAction ? 'act' : 'read');
+    if (!route) notFound();
+    allow(request, ...(route.get ? ['GET', 'HEAD'] : []), ...(route.act || route.post ? ['POST'] : []));
+    const handler = (request.method === 'POST' ? (route.act ?? route.post) : route.get) ?? notFound();
+
+    const by = { by: login.username ?? 'anonymous', address: addressOf(request.socket) };
+    const began = monitor.clock.precise();
+    const answer = await handler({
+      // Browsers resolve the names `.` and `..` out of a path, however they are escaped.
+      name: query.get('name') ?? decodeSegment(segment ?? ''),
+      query: (schema) => readQuery(schema, query),
+      body: (schema) => readBody(schema, request),
+      by,
+      audit: (message, fields) => monitor.audit('info', message, { ...by, ...fields }),
+    });
+    if (Buffer.isBuffer(answer)) {
+      response.setHeader('content-disposition', 'attachment');
+      return { type: 'application/octet-stream', body: answer };
     }
-    if (!path.startsWith('/api/')) return (await dashboardFile(path)) ?? notFound();
-    const { clock } = this.#observed.broker.monitor;
-    const began = clock.precise();
-    const reply = json(this.#read(path.slice('/api/'.length), query));
+    const reply = json(answer);
     // The dashboard asks less often the more its questions cost.
-    response.setHeader('server-timing', `work;dur=${(clock.precise() - began).toFixed(2)}`);
+    if (!isAction) response.setHeader('server-timing', `work;dur=${(monitor.clock.precise() - began).toFixed(2)}`);
     return reply;
   }
 
-  #read(path: string, query: URLSearchParams): object {
-    const observed = this.#observed;
-    const { broker } = observed;
-    switch (path) {
-      case 'status':
-        return describeStatus(observed, this.#startedAt);
-      case 'queues':
-        return Array.from(broker.router.queues.values(), describeQueue);
-      case 'exchanges':
-        return Array.from(broker.router.exchanges.values(), (exchange) => describeExchange(broker.router, exchange));
-      case 'rules':
-        return observed.rules();
-      case 'downlink':
-        return observed.downlink();
-      case 'snapshot':
-        return Object.fromEntries(SNAPSHOT_PARTS.map((part) => [part, this.#read(part, query)]));
-      case 'devices':
-        return findDevices(observed.mqtt.devices(), readQuery(DEVICES_QUERY, query));
-    }
-    const [, segment = '', messages] = /^queues\/([^/]+)(\/messages)?$/.exec(path) ?? notFound();
-    // Browsers resolve the names `.` and `..` out of a path, however they are escaped.
-    const queue = this.#queue(query.get('name') ?? decodeSegment(segment));
-    return messages ? browseQueue(queue, readQuery(MESSAGES_QUERY, query)) : detailQueue(broker, queue);
-  }
-
-  /** Two replays at once would take turns at the queue, and so change its order. */
-  async #replay(request: ReplayRequest): Promise<ReplayAnswer> {
-    if (this.#isReplaying) throw new HttpError(409, 'another replay is running');
-    this.#isReplaying = true;
-    try {
-      const answer = await this.#observed.replay(request);
-      this.#observed.broker.monitor.log('info', 'messages replayed', { ...request, ...answer });
-      return answer;
-    } catch (error) {
-      throw new HttpError(503, (error as Error).message);
-    } finally {
-      this.#isReplaying = false;
-    }
-  }
-
-  #queue(name: string): Queue {
-    return this.#observed.broker.router.queues.get(name) ?? notFound(`there is no queue '${name}'`);
+  async #signIn(request: IncomingMessage): Promise<SessionAnswer> {
+    const { username, password } = await readBody(SIGN_IN_BODY, request);
+    const [token, caller] = await this.#login.signIn(request, username, password);
+    const by = { by: caller.login.username, address: addressOf(request.socket) };
+    this.#observed.broker.monitor.log('info', 'signed in to the dashboard', by);
+    return { ...describeSession(caller), token };
   }
 
   #refuse(error: Error, response: ServerResponse): Reply {
@@ -159,6 +147,7 @@ export class AdminServer {
       for (const [name, value] of Object.entries(error.headers)) response.setHeader(name, value);
       return json({ error: error.message }, error.status);
     }
+    if (error instanceof DamagedError) return json({ error: `the store is damaged: ${error.message}` }, 500);
     if (!response.req.socket.destroyed) {
       this.#observed.broker.monitor.log('error', 'an HTTP request failed', { cause: error.stack });
     }
@@ -174,8 +163,8 @@ function allow({ method = '' }: IncomingMessage, ...methods: string[]): void {
   if (!methods.includes(method)) throw new HttpError(405, `use ${methods[0]}`, { allow: methods.join(', ') });
 }
 
-function notFound(message = 'there is nothing at this path'): never {
-  throw new HttpError(404, message);
+function describeSession({ login }: Caller): SessionAnswer {
+  return { username: login.username, mayAct: login.mayAdminister('act') };
 }
 
 function decodeSegment(segment: string): string {

@@ -7,6 +7,10 @@ export type Fields = Readonly<Record<string, unknown>>;
 export interface StatusAnswer {
   readonly now: number;
   readonly startedAt: number;
+  /** Unlike `now`, it does not jump with the system's clock. */
+  readonly uptimeMs: number;
+  /** Why the last reload was refused, while the older configuration runs. */
+  readonly refusedReload: string | undefined;
   /** Why the gateway is not ready. */
   readonly problems: readonly string[];
   readonly mqtt: Counts<'connections' | 'sessions' | 'retained' | 'connects' | 'received' | 'sent'>;
@@ -44,8 +48,12 @@ export interface QueueAnswer {
   readonly bytes: number;
   readonly unacked: number;
   readonly consumers: number;
+  /** The longest that an AMQP client has held one of its messages unacknowledged. */
+  readonly heldMs: number | undefined;
   readonly damaged: boolean;
   readonly deadLetterExchange: string | undefined;
+  /** It gives its messages a time to live. */
+  readonly isTimed: boolean;
   readonly counts: Counts<
     'published' | 'delivered' | 'acked' | 'refused' | 'rejected' | 'expired' | 'maxlen' | 'purged'
   >;
@@ -71,7 +79,10 @@ export interface ExchangeAnswer {
 export interface ExchangeTarget {
   readonly kind: 'queue' | 'exchange';
   readonly name: string;
-  readonly via: 'binding' | 'alternate' | 'outbox';
+  /** The default exchange leads to a queue by its `name`. */
+  readonly via: 'binding' | 'alternate' | 'outbox' | 'name';
+  /** Messages that went this way. */
+  readonly routed: number;
   /** The key of its first binding. */
   readonly key?: string;
 }
@@ -82,6 +93,29 @@ export interface RuleAnswer {
   readonly exchange: string;
   readonly matched: number;
   readonly rejected: number;
+}
+
+/** What the routing keys of one rule can reach. */
+export interface PathAnswer {
+  readonly rule: string;
+  readonly matchesTopic: boolean;
+  readonly exchanges: readonly string[];
+  readonly queues: readonly string[];
+}
+
+export interface ConsumerAnswer {
+  readonly id: number;
+  readonly queue: string;
+  /** Empty for what a channel holds through `basic.get`. */
+  readonly tag: string;
+  readonly connectionName: string | undefined;
+  readonly username: string | undefined;
+  readonly address: string;
+  /** 0 is no limit. */
+  readonly prefetch: number;
+  readonly unacked: number;
+  /** How long it has held the oldest of those. */
+  readonly heldMs: number | undefined;
 }
 
 export interface DownlinkAnswer {
@@ -126,11 +160,16 @@ export interface BodyPreview {
 }
 
 export interface MessageAnswer {
+  /** Names it for as long as it is in the queue. */
+  readonly position: string;
+  readonly arrivedAt: number;
   readonly exchange: string;
   readonly routingKey: string;
   /** The AMQP properties that are set, except the headers. */
   readonly properties: Fields;
   readonly headers: Fields;
+  /** The names of those that hold bytes, which are given as base64. */
+  readonly binary: Readonly<Record<'properties' | 'headers', readonly string[]>>;
   readonly body: BodyPreview;
 }
 
@@ -195,4 +234,16 @@ export interface ReloadAnswer {
   readonly changes: readonly string[];
   /** Why the file was refused. The old configuration then still applies. */
   readonly error?: string;
+}
+
+export interface PurgeAnswer {
+  readonly queue: string;
+  readonly purged: number;
+}
+
+export interface SessionAnswer {
+  readonly username: string | undefined;
+  readonly mayAct: boolean;
+  /** Given at sign-in, for the `causeway-session` header. */
+  readonly token?: string;
 }

@@ -1,16 +1,18 @@
 import type { DeviceAnswer, Page } from './answers.js';
+import { compareNames, matchRank } from './dashboard/format.js';
 import type { DevicesQuery } from './requests.js';
 
-/** The devices whose client id, user or address holds `search` in any case, ordered by client id. */
+/** The devices whose client id, user or address holds `search` in any case. One with that very id comes first. */
 export function findDevices(devices: Iterable<DeviceAnswer>, query: DevicesQuery): Page<DeviceAnswer> {
-  const { state, offset, limit } = query;
-  const search = query.search.toLowerCase();
-  const holds = (text: string | undefined) => search === '' || text?.toLowerCase().includes(search);
-  const found: DeviceAnswer[] = [];
+  const { search, state, sort, offset, limit } = query;
+  const [exact, others]: [DeviceAnswer[], DeviceAnswer[]] = [[], []];
   for (const device of devices) {
     if (state !== 'all' && device.isOnline !== (state === 'online')) continue;
-    if (holds(device.clientId) || holds(device.username) || holds(device.address)) found.push(device);
+    const rank = search === '' ? 'part' : matchRank(device.clientId, search);
+    if (rank === 'exact') exact.push(device);
+    else if (rank || matchRank(device.username, search) || matchRank(device.address, search)) others.push(device);
   }
-  found.sort((a, b) => (a.clientId < b.clientId ? -1 : 1));
+  others.sort((a, b) => (sort === 'backlog' && b.queued - a.queued) || compareNames(a.clientId, b.clientId));
+  const found = exact.concat(others);
   return { total: found.length, offset, items: found.slice(offset, offset + limit) };
 }

@@ -1,13 +1,29 @@
 import type { Destination, Exchange } from '../broker/exchanges/exchange.js';
-import type { Router } from '../broker/router.js';
 import type { ExchangeAnswer, ExchangeTarget } from './answers.js';
+import type { Observed } from './observed.js';
 
-export function describeExchange(router: Router<Destination>, exchange: Exchange<Destination>): ExchangeAnswer {
-  const targets = new Map<string, ExchangeTarget>();
-  for (const { via, kind, destination: name, binding } of router.edgesFrom(exchange)) {
-    const id = `${via} ${kind} ${name}`;
-    if (via !== 'name' && !targets.has(id)) targets.set(id, { kind, name, via, ...(binding && { key: binding.key }) });
-  }
+export function describeExchange(observed: Observed, exchange: Exchange<Destination>): ExchangeAnswer {
   const { name, received, spec } = exchange;
-  return { name, type: spec.type, durable: spec.durable, received, targets: [...targets.values()] };
+  const targets = name === '' ? namedQueues(observed) : boundTargets(observed, exchange);
+  return { name, type: spec.type, durable: spec.durable, received, targets };
+}
+
+function boundTargets({ broker: { router } }: Observed, exchange: Exchange<Destination>): ExchangeTarget[] {
+  const targets = new Map<string, ExchangeTarget>();
+  for (const { via, kind, destination: name, binding } of router.edgesFrom(router.exchange(exchange.name))) {
+    const id = `${via} ${kind} ${name}`;
+    const known = targets.get(id) ?? { kind, name, via, routed: 0, ...(binding && { key: binding.key }) };
+    const routed = binding?.routed ?? (via === 'alternate' ? exchange.diverted : exchange.received);
+    targets.set(id, { ...known, routed: known.routed + routed });
+  }
+  return [...targets.values()];
+}
+
+/** The default exchange can reach every queue. These are the ones that it has reached, or that a rule can name. */
+function namedQueues(observed: Observed): ExchangeTarget[] {
+  const byRules = new Set(observed.paths('', '').flatMap(({ queues }) => queues));
+  const queues: Destination[] = [...observed.broker.router.queues.values()];
+  return queues
+    .filter(({ name, named }) => named || byRules.has(name))
+    .map(({ name, named = 0 }) => ({ kind: 'queue', name, via: 'name', routed: named }));
 }

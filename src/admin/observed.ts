@@ -4,9 +4,11 @@ import type { Pressure } from '../broker/storage.js';
 import type { DevicePublish } from '../message/device-publish.js';
 import type { LogFields } from '../monitor/monitor.js';
 import type {
+  ConsumerAnswer,
   DeviceAnswer,
   DownlinkAnswer,
   ExplainAnswer,
+  PathAnswer,
   ReloadAnswer,
   ReplayAnswer,
   RouteAnswer,
@@ -27,10 +29,16 @@ export interface Observed {
   };
   readonly uplink: { onPublish: ((publish: DevicePublish, routes: readonly RouteAnswer[]) => void) | undefined };
   readonly mqtt: { readonly counts: StatusAnswer['mqtt']; devices(): Iterable<DeviceAnswer> };
-  readonly amqp: { readonly counts: StatusAnswer['amqp'] };
+  readonly amqp: {
+    readonly counts: StatusAnswer['amqp'];
+    consumers(): Iterable<Omit<ConsumerAnswer, 'heldMs'> & { readonly heldSince: number | undefined }>;
+    closeConsumer(id: number): boolean;
+  };
   readonly upstream: { status(): UpstreamState | undefined };
   readonly reloader: { readonly refusal: string | undefined; reload(by: LogFields): ReloadAnswer };
   rules(): RuleAnswer[];
+  /** Of every rule, or of those that publish to `exchange`. */
+  paths(topic: string, exchange?: string): PathAnswer[];
   downlink(): DownlinkAnswer[];
   explain(request: ExplainRequest): ExplainAnswer;
   /** Rejects if the store cannot be written. */

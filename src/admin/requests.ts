@@ -17,15 +17,47 @@ export class HttpError extends Error {
   }
 }
 
+export function notFound(message = 'there is nothing at this path'): never {
+  throw new HttpError(404, message);
+}
+
 const count = (fallback: number, max: number) => z.coerce.number().int().min(0).max(max).default(fallback);
 const bodyBytes = count(1024, 64 * 1024);
 
-export const MESSAGES_QUERY = z.object({ offset: count(0, 100_000), limit: count(20, 100), bodyBytes });
+const offset = count(0, Number.MAX_SAFE_INTEGER);
+const position = z
+  .string()
+  .regex(/^\d{1,3}-\d{1,15}$/, "not a message's position, such as 0-17")
+  .transform((text) => {
+    const [level = 0, sequence = 0] = text.split('-').map(Number);
+    return { level, sequence };
+  });
+
+export const NO_BODY = z.strictObject({});
+
+export const SIGN_IN_BODY = z.strictObject({ username: z.string().max(65_535), password: z.string().max(65_535) });
+
+export const MESSAGES_QUERY = z.object({
+  offset,
+  from: position.optional(),
+  after: position.optional(),
+  before: position.optional(),
+  last: z.stringbool().default(false),
+  limit: count(20, 100),
+  bodyBytes,
+});
+
+export const BODY_QUERY = z.object({ position });
+
+export const PATHS_QUERY = z.object({ topic: z.string().default('') });
+
+export const CONSUMERS_QUERY = z.object({ queue: z.string().optional() });
 
 export const DEVICES_QUERY = z.object({
-  search: z.string().default(''),
+  sort: z.enum(['id', 'backlog']).default('id'),
+  search: z.string().trim().default(''),
   state: z.enum(['all', 'online', 'offline']).default('all'),
-  offset: count(0, Number.MAX_SAFE_INTEGER),
+  offset,
   limit: count(100, 1000),
 });
 
@@ -87,7 +119,7 @@ export async function readBody<T>(schema: z.ZodType<T>, request: IncomingMessage
   }
   let value: unknown;
   try {
-    value = JSON.parse(Buffer.concat(chunks).toString());
+    value = JSON.parse(Buffer.concat(chunks).toString() || '{}');
   } catch (error) {
     throw new HttpError(400, `the body is not JSON: ${(error as Error).message}`);
   }

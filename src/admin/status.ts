@@ -34,6 +34,8 @@ export function describeStatus(observed: Observed, startedAt: number): StatusAns
   return {
     now: monitor.clock.wall(),
     startedAt: monitor.clock.toWall(startedAt),
+    uptimeMs: monitor.clock.now() - startedAt,
+    refusedReload: observed.reloader.refusal,
     problems: readinessProblems(observed),
     mqtt: observed.mqtt.counts,
     amqp: observed.amqp.counts,

@@ -117,7 +117,11 @@ export class Router<Q extends Destination> {
         const keys = message
           ? [message.routingKey, ...(options?.extraKeys ?? [])]
           : [...this.queues.keys()].filter((queue) => (subject as Pattern).mayName(queue));
-        for (const key of keys) reach(name, 'name', this.#named(key));
+        for (const key of keys) {
+          const queue = this.#named(key);
+          if (queue) queue.named = (queue.named ?? 0) + counted;
+          reach(name, 'name', queue);
+        }
         continue;
       }
       const found: Binding<Q>[] = [];

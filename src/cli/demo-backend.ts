@@ -1,6 +1,7 @@
 import amqplib, { type Channel, type ConsumeMessage } from 'amqplib';
 import { formatCount } from '../admin/dashboard/format.js';
 import { paint, printable } from './terminal.js';
+import { every } from './timers.js';
 
 const SEVERE = 8;
 const SUMMARY_MS = 5000;
@@ -22,13 +23,13 @@ export async function startBackend(url: string, print: (line: string) => void) {
     };
     await channel.consume(queue, handle, { consumerTag: queue });
   }
-  const timer = setInterval(() => {
+  const stopTimer = every(SUMMARY_MS, () => {
     const totals = Object.entries(counts).map(([queue, count]) => `${formatCount(count)} from ${queue}`);
     print(`${paint('green', 'consumed')} ${totals.join(', ')}`);
-  }, SUMMARY_MS).unref();
+  });
 
   return async () => {
-    clearInterval(timer);
+    stopTimer();
     for (const consumerTag of Object.keys(counts)) await channel.cancel(consumerTag);
     await connection.close();
   };

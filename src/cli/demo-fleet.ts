@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import mqtt, { type MqttClient } from 'mqtt';
 import { paint, printable } from './terminal.js';
+import { every } from './timers.js';
 
 const SITES = ['oslo', 'bergen', 'tromso'];
 const TICK_MS = 100;
@@ -18,9 +19,9 @@ export async function startFleet(url: string, size: number, print: (line: string
   const fridges: Fridge[] = [];
   while (fridges.length < size) fridges.push(await connectFridge(url, fridges.length + 1, print));
   let ticks = 0;
-  const timer = setInterval(() => tick(fridges, ticks++, print), TICK_MS);
+  const stopTimer = every(TICK_MS, () => tick(fridges, ticks++, print));
   return () => {
-    clearInterval(timer);
+    stopTimer();
     for (const { client } of fridges) client.end(true);
   };
 }

@@ -5,11 +5,23 @@ import type { Command } from 'commander';
 import { SCHEMES } from '../net/listener-options.js';
 import { readConfig } from './config-option.js';
 import { readOptionFile } from './option-file.js';
+import { after } from './timers.js';
 
 const ANSWER_TIMEOUT_MS = 10_000;
 const LOGIN_HINT = 'Pass --username and --password, or set CAUSEWAY_USERNAME and CAUSEWAY_PASSWORD.';
 
 type ConnectionOptions = Partial<Record<'url' | 'username' | 'password' | 'token' | 'ca' | 'cert' | 'key', string>>;
+
+/** The gateway has answered with an error. */
+export class Refused extends Error {
+  constructor(
+    url: string,
+    readonly status: number | undefined,
+    readonly reason: string,
+  ) {
+    super(`The gateway at ${url} refused: ${reason}${status === 401 ? `\n${LOGIN_HINT}` : ''}`);
+  }
+}
 
 /** Asks a running gateway's API. Its errors are ready to print, and never hold the login. */
 export class GatewayClient {
@@ -53,19 +65,18 @@ export class GatewayClient {
     });
     if (response.statusCode === 200) return response;
     const { error = `HTTP ${response.statusCode}` } = await this.#read<{ error?: string }>(response);
-    const hint = response.statusCode === 401 ? `\n${LOGIN_HINT}` : '';
-    throw new Error(`The gateway at ${this.url} refused: ${error}${hint}`);
+    throw new Refused(this.url, response.statusCode, error);
   }
 
   #send(path: string, body: object | undefined): Promise<IncomingMessage> {
     return new Promise((resolve, reject) => {
       const send = this.#base.protocol === 'https:' ? httpsRequest : httpRequest;
       const request = send(new URL(`api/${path}`, this.#base), { ...this.#options, method: body ? 'POST' : 'GET' });
-      // A replay is answered only when it is done, however long that takes.
+      // An action is answered only when it is done, however long that takes.
       const giveUp = () => request.destroy(new Error('timed out'));
-      const timer = body ? undefined : setTimeout(giveUp, ANSWER_TIMEOUT_MS).unref();
+      const cancel = body ? undefined : after(ANSWER_TIMEOUT_MS, giveUp);
       request.on('error', reject).on('response', (response) => {
-        clearTimeout(timer);
+        cancel?.();
         resolve(response);
       });
       request.end(body && JSON.stringify(body));

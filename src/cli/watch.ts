@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import { every } from './timers.js';
 
 const POLL_MS = 200;
 
@@ -18,7 +19,7 @@ export function watchFiles(paths: () => readonly string[], onSaved: () => void):
     isPending = !isSettled && (isPending || hasChanged);
     if (isSettled) onSaved();
   };
-  setInterval(poll, POLL_MS).unref();
+  every(POLL_MS, poll);
 }
 
 function versionOf(path: string): string | undefined {

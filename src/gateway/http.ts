@@ -1,4 +1,6 @@
 import { AdminServer } from '../admin/admin-server.js';
+import { reachOf } from '../config/reach.js';
+import { isTopic } from '../topic/filter.js';
 import { explain } from './explain.js';
 import type { FileReloader } from './file-reloader.js';
 import type { Parts } from './parts.js';
@@ -21,6 +23,18 @@ export function startHttp(parts: Parts, reloader: FileReloader): AdminServer {
         const { matched = 0, rejected = 0 } = uplink.counts.get(name) ?? {};
         return { name, topic: filter, exchange, matched, rejected };
       }),
+    paths(topic, from) {
+      const { rules } = parts.config;
+      const matching = new Set(isTopic(topic) ? rules.matching(topic) : []);
+      return rules.all
+        .filter(({ exchange }) => exchange === (from ?? exchange))
+        .map((rule) => {
+          const { queues, steps } = reachOf(rule, broker.router);
+          const passed = steps.flatMap(({ kind, destination }) => (kind === 'exchange' ? destination : []));
+          const exchanges = [...new Set([rule.exchange, ...passed])];
+          return { rule: rule.name, matchesTopic: matching.has(rule), exchanges, queues: [...queues] };
+        });
+    },
     downlink: () =>
       parts.config.downlink.map(({ name, queue }) => ({ name, queue, sent: mqtt.downlinkCounts.get(name) ?? 0 })),
     explain: (request) => explain(parts.config, request, broker.router),

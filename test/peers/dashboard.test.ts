@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import mqttPacket from 'mqtt-packet';
 import { type Browser, chromium } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { ALARMS, api, USERS } from '../support/admin.js';
+import { ALARMS, api } from '../support/admin.js';
 import { amqpChannel, mqttClient } from '../support/clients.js';
 import { runGateway, spawnGateway } from '../support/gateway.js';
 
@@ -88,9 +88,9 @@ test('by keyboard, a rejected message leads to its reason, its explanation and i
 
   gateway.reload(ALARMS.replace(/ +(when|priority):.*\n/g, ''));
   await page.goBack();
-  await shows('.pager span').toEqual(['1–1 of 1']);
+  await shows('.messages + .pager span').toEqual(['1–1 of 1']);
   await press('Replay all');
-  await shows('.pager span').toEqual(['No messages are waiting.']);
+  await shows('.messages + .pager span').toEqual(['No messages are waiting.']);
   expect((await api(gateway, 'queues/urgent')).depth).toBe(1);
   expect(faults).toEqual([]);
 });
@@ -115,7 +115,7 @@ test('hostile topics, payloads, client ids and queue names stay text', async () 
     await shows('h1 bdi').toEqual([name]);
     await shows('summary b, pre').toEqual([HOSTILE, HOSTILE]);
   }
-  await page.locator('summary').click();
+  await page.locator('.messages summary').click();
   await page.getByText('Explain this message').click();
   await shows('.reached a').toContain(HOSTILE);
   await page.getByRole('navigation').getByText('Devices').click();
@@ -128,7 +128,7 @@ test('a message is explained with the QoS that it had', async () => {
   await (await mqttClient(gateway.url('mqtt'))).publishAsync('a', 'x', { qos: 2 });
   const { page, shows } = await open(gateway);
   await page.goto(`${gateway.url('http')}/#queues?name=causeway.unrouted`);
-  await page.locator('summary').click();
+  await page.locator('.messages summary').click();
   await page.getByText('Explain this message').click();
   await shows('.step').toEqual([expect.stringContaining('when is false')]);
 });
@@ -163,18 +163,10 @@ test('an upstream outage shows with what waits for it', async () => {
   await (await mqttClient(gateway.url('mqtt'))).publishAsync('site/oslo/alarm', '{"severity":5}', { qos: 1 });
   const { shows, picture } = await open(gateway);
   await shows('.tile.warn').toEqual([expect.stringMatching(/^Upstream.*1 to send/)]);
-  await shows('#problems').toEqual([expect.stringContaining('ECONNREFUSED')]);
+  await shows('.trouble').toEqual([expect.stringContaining('ECONNREFUSED')]);
   await shows('.node b').toEqual(['alarms', 'alarms', 'causeway.outbox.alarms']);
-  await shows('#health').toEqual(['Ready']);
+  await shows('#health').toEqual(['1 problem']);
   await picture('upstream');
-});
-
-test('it works behind a login, and says so when the gateway is gone', async () => {
-  const gateway = await runGateway(USERS);
-  const { shows } = await open(gateway, { httpCredentials: { username: 'root', password: 's3cret:with-colon' } });
-  await shows('#health').toEqual(['Ready']);
-  await gateway.stop();
-  await shows('#problems').toEqual(['The gateway does not answer.']);
 });
 
 test('with 10,000 devices and 1,000 queues it stays small, searchable and cheap', async () => {

@@ -1,26 +1,21 @@
 import type { DeviceAnswer, Page } from '../answers.js';
+import { reportFailure } from './actions.js';
 import { api } from './api.js';
-import { card, el, searchBox } from './dom.js';
-import { formatCount, formatDuration } from './format.js';
+import { card, searchBox, select } from './dom.js';
+import { formatCount, formatDuration, formatProtocol } from './format.js';
+import { Pager, type Turn } from './pager.js';
 import type { Snapshot } from './snapshot.js';
-import { Pager, Table } from './table.js';
+import { Table } from './table.js';
 import type { View } from './view.js';
 
 const TYPING_PAUSE_MS = 150;
-const VERSIONS = new Map<number | undefined, string>([
-  [3, '3.1'],
-  [4, '3.1.1'],
-  [5, '5'],
-]);
 
 /** The gateway searches and pages, so the page never holds the whole fleet. */
 export class DeviceList implements View {
+  readonly title = 'Devices';
   readonly #search = searchBox('Find a client id, user or address', () => this.#restart());
-  readonly #state = el(
-    'select',
-    { 'aria-label': 'State' },
-    ...['All', 'Online', 'Offline'].map((label) => el('option', { value: label.toLowerCase() }, label)),
-  );
+  readonly #state = select('State', { all: 'All', online: 'Online', offline: 'Offline' }, () => this.#restart());
+  readonly #sort = select('Order', { id: 'By client id', backlog: 'By backlog' }, () => this.#restart());
   readonly #table = new Table<DeviceAnswer>(
     [
       { title: 'Client id', look: 'name', text: (device) => device.clientId },
@@ -30,8 +25,8 @@ export class DeviceList implements View {
         text: (device) => (device.isOnline ? 'online' : 'offline'),
       },
       { title: 'User', look: 'name', text: (device) => device.username ?? '' },
-      { title: 'Address', look: 'name', text: (device) => device.address ?? '' },
-      { title: 'MQTT', look: 'number', text: (device) => VERSIONS.get(device.protocolVersion) ?? '' },
+      { title: 'Address', look: '', text: (device) => device.address ?? '' },
+      { title: 'MQTT', look: 'number', text: (device) => formatProtocol(device.protocolVersion) },
       { title: 'For', look: 'number', text: (device) => formatDuration(this.#now - device.since) },
       { title: 'Published', look: 'number', text: (device) => formatCount(device.published) },
       { title: 'Subscriptions', look: 'number', text: (device) => formatCount(device.subscriptions) },
@@ -39,45 +34,42 @@ export class DeviceList implements View {
     ],
     ({ clientId }) => clientId,
   );
-  readonly #pager = new Pager(50, 'No devices.', () => this.#loadSoon(0));
-  readonly element = el(
-    'div',
-    {},
-    card('Devices', [this.#state, this.#search], this.#table.element, this.#pager.element),
-  );
+  readonly #pager: Pager = new Pager(50, this.#table.element, (turn) => this.#load(turn));
+  readonly element = card('Devices', [this.#state, this.#sort, this.#search], this.#table.element, this.#pager.element);
   #now = 0;
   #timer: number | undefined;
+  /** Counts what the user asks for, so that a late answer to something older is dropped. */
+  #asked = 0;
 
-  constructor() {
-    this.#state.addEventListener('change', () => this.#restart());
+  constructor(query: URLSearchParams) {
+    this.#search.value = query.get('search') ?? '';
+    this.#sort.value = query.get('sort') === 'backlog' ? 'backlog' : 'id';
   }
 
-  update({ status }: Snapshot): Promise<void> {
+  refresh({ status }: Snapshot): Promise<void> {
     this.#now = status.now;
     return this.#load();
   }
 
   #restart(): void {
-    this.#pager.offset = 0;
-    this.#loadSoon(TYPING_PAUSE_MS);
-  }
-
-  /** A failure is left for the next update to report. */
-  #loadSoon(delayMs: number): void {
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#load().catch(() => {}), delayMs);
+    this.#timer = setTimeout(() => reportFailure(this.#load('First')), TYPING_PAUSE_MS);
   }
 
-  #query(): string {
-    const { offset, size } = this.#pager;
-    return `offset=${offset}&limit=${size}&${new URLSearchParams({ search: this.#search.value, state: this.#state.value })}`;
-  }
-
-  async #load(): Promise<void> {
-    const query = this.#query();
-    const { total, items } = await api<Page<DeviceAnswer>>(`devices?${query}`);
-    if (query !== this.#query()) return;
-    this.#pager.setTotal(total);
-    this.#table.show(items);
+  async #load(turn?: Turn): Promise<void> {
+    const asked = turn ? ++this.#asked : this.#asked;
+    const shownOffset = this.#pager.offset;
+    const search = this.#search.value.trim();
+    const ask = (offset: number) => {
+      const query = { search, state: this.#state.value, sort: this.#sort.value, offset: `${offset}` };
+      return api<Page<DeviceAnswer>>(`devices?limit=${this.#pager.size}&${new URLSearchParams(query)}`);
+    };
+    let page = await ask(this.#pager.offsetFor(turn));
+    const offset = this.#pager.offsetFor(turn, page.total);
+    if (offset !== page.offset) page = await ask(offset);
+    if (asked !== this.#asked || (!turn && shownOffset !== this.#pager.offset)) return;
+    const none = search === '' ? 'No device is connected or has a stored session.' : `No device matches “${search}”.`;
+    this.#table.show(page.items);
+    this.#pager.show(page.offset, page.items.length, page.total, none);
   }
 }

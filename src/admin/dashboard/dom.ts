@@ -43,8 +43,9 @@ export function searchBox(label: string, onInput: () => void): HTMLInputElement 
   return input;
 }
 
-export function card(title: string, tools: Child[], ...content: Child[]): HTMLElement {
-  return el('section', { class: 'card' }, el('header', {}, el('h2', {}, title), ...tools), ...content);
+export function card(title: string | HTMLElement, tools: Child[], ...content: Child[]): HTMLElement {
+  const heading = typeof title === 'string' ? el('h2', {}, title) : title;
+  return el('section', { class: 'card' }, el('header', {}, heading, ...tools), ...content);
 }
 
 /** Names and values, with whatever is not a string shown as JSON. */
@@ -56,8 +57,16 @@ export function fields(entries: readonly (readonly [string, unknown])[]): HTMLEl
   return el('dl', {}, ...rows);
 }
 
-export function queueHref(name: string): string {
-  return `#queues?${new URLSearchParams({ name })}`;
+export function select(label: string, choices: Readonly<Record<string, string>>, onChange = () => {}) {
+  const options = Object.entries(choices).map(([value, text]) => el('option', { value }, text));
+  const element = el('select', { 'aria-label': label }, ...options);
+  element.addEventListener('change', onChange);
+  return element;
+}
+
+/** An element of `index.html`. */
+export function find(selector: string): HTMLElement {
+  return document.querySelector(selector) as HTMLElement;
 }
 
 export interface Row<T> {

@@ -1,7 +1,7 @@
 import type { ExplainAnswer, ExplainedRule, ExplainedStep } from '../answers.js';
 import { api } from './api.js';
-import { card, el, fields, queueHref } from './dom.js';
-import { formatAmount, formatExchange } from './format.js';
+import { card, el, fields } from './dom.js';
+import { formatAmount, formatExchange, queueHref } from './format.js';
 import type { View } from './view.js';
 
 /** With more rules than this, those that were skipped are folded away. */
@@ -11,6 +11,7 @@ const TONES = { matched: 'good', rejected: 'bad', skipped: '' };
 
 /** Asks where a publish would go. The question is kept in the address, so that it can be passed on. */
 export class ExplainForm implements View {
+  readonly title = 'Explain';
   readonly element: HTMLElement;
   readonly #inputs = {
     topic: el('input', { required: '', placeholder: 'site/oslo/fridge-1/alarm' }),
@@ -40,15 +41,13 @@ export class ExplainForm implements View {
     form.addEventListener('submit', (event) => {
       event.preventDefault();
       const values = Object.entries(this.#inputs).map(([name, { value }]) => [name, value]);
-      history.replaceState(null, '', `#explain?${new URLSearchParams(values)}`);
+      history.replaceState(history.state, '', `#explain?${new URLSearchParams(values)}`);
       this.#ask();
     });
     const cards = [card('A publish', [], form), card('Where it would go', [], this.#result)];
     this.element = el('div', { class: 'pair explain' }, ...cards);
     if (topic.value !== '') this.#ask();
   }
-
-  update(): void {}
 
   async #ask(): Promise<void> {
     const { topic, payload, clientId, username, qos, retain } = this.#inputs;

@@ -1,8 +1,9 @@
 // Which rules, exchanges and queues the graph shows, and in what order.
 
-import type { OutboxAnswer } from '../answers.js';
-import { formatAmount, formatCount, formatExchange } from './format.js';
+import type { OutboxAnswer, PathAnswer } from '../answers.js';
+import { formatAmount, formatCount, formatExchange, matchRank } from './format.js';
 import type { LiveQueue, Snapshot } from './snapshot.js';
+import { type Trouble, tonesOf } from './troubles.js';
 
 export const KINDS = ['rule', 'exchange', 'queue'] as const;
 const MAX_PER_COLUMN = 14;
@@ -15,14 +16,14 @@ export interface GraphNode {
   readonly perSecond: number;
   /** The busiest are shown first. It is a total rather than a rate, so that the choice does not flicker. */
   readonly traffic: number;
-  readonly hasProblem: boolean;
+  readonly tone: Trouble['tone'] | undefined;
 }
 
 export interface GraphEdge {
   readonly from: string;
   readonly to: string;
-  /** A dead-letter or alternate exchange. */
-  readonly isFallback: boolean;
+  readonly via: 'rule' | 'binding' | 'name' | 'outbox' | 'alternate' | 'dead letter';
+  readonly perSecond: number;
 }
 
 export interface Graph {
@@ -30,18 +31,21 @@ export interface Graph {
   readonly edges: readonly GraphEdge[];
 }
 
-export function graphOf({ rules, exchanges, queues, downlink, status }: Snapshot): Graph {
+export function graphOf({ rules, exchanges, queues, downlink, status }: Snapshot, troubles: readonly Trouble[]): Graph {
   const edges: GraphEdge[] = [
-    ...rules.map(({ name, exchange }) => ({ from: `rule ${name}`, to: `exchange ${exchange}`, isFallback: false })),
+    ...rules.map(({ name, exchange, passedPerSecond: perSecond }): GraphEdge => {
+      return { from: `rule ${name}`, to: `exchange ${exchange}`, via: 'rule', perSecond };
+    }),
     ...exchanges.flatMap(({ name, targets }) =>
-      targets.map((to) => ({
+      targets.map(({ via, perSecond, ...to }) => ({
         from: `exchange ${name}`,
         to: `${to.kind} ${to.name}`,
-        isFallback: to.via === 'alternate',
+        via,
+        perSecond,
       })),
     ),
-    ...queues.flatMap(({ name, deadLetterExchange: to }) =>
-      to === undefined ? [] : { from: `queue ${name}`, to: `exchange ${to}`, isFallback: true },
+    ...queues.flatMap(({ name, deadLetterExchange: to }): GraphEdge[] =>
+      to === undefined ? [] : [{ from: `queue ${name}`, to: `exchange ${to}`, via: 'dead letter', perSecond: 0 }],
     ),
   ];
   const outboxes = status.upstream?.outboxes ?? [];
@@ -49,13 +53,17 @@ export function graphOf({ rules, exchanges, queues, downlink, status }: Snapshot
     ...downlink.map(({ queue }) => [queue, 'to devices'] as const),
     ...outboxes.map(({ queue }) => [queue, 'to upstream'] as const),
   ]);
+  const tones = tonesOf(troubles);
+  const identify = (kind: GraphNode['kind'], name: string) => {
+    const id = `${kind} ${name}`;
+    return { id, kind, name, tone: tones.get(id) };
+  };
   const nodes = [
     ...rules.map((rule) => ({
       ...identify('rule', rule.name),
-      detail: rule.rejected > 0 ? `${formatCount(rule.rejected)} rejected · ${rule.topic}` : rule.topic,
+      detail: rule.isFailing ? `${formatCount(rule.rejected)} rejected · ${rule.topic}` : rule.topic,
       perSecond: rule.perSecond,
       traffic: rule.matched,
-      hasProblem: rule.rejected > 0,
     })),
     ...exchanges.map((exchange) => ({
       ...identify('exchange', exchange.name),
@@ -63,20 +71,18 @@ export function graphOf({ rules, exchanges, queues, downlink, status }: Snapshot
       detail: exchange.type,
       perSecond: exchange.perSecond,
       traffic: exchange.received,
-      hasProblem: false,
     })),
     ...queues.map((queue) => ({
       ...identify('queue', queue.name),
       detail: describeQueue(queue, readers.get(queue.name)),
       perSecond: queue.inPerSecond,
       traffic: queue.counts.published + queue.depth,
-      hasProblem: queue.damaged || (queue.name === 'causeway.rejected' && queue.depth > 0),
     })),
   ];
   return { nodes: withoutUnused(nodes, edges, outboxes), edges };
 }
 
-/** Leaves out what is there only by default: built-in names, and the idle local twins of upstream queues. */
+/** Leaves out what is there only by default: built-in names, and the idle local copies of upstream queues. */
 function withoutUnused(nodes: GraphNode[], edges: GraphEdge[], outboxes: readonly OutboxAnswer[]): GraphNode[] {
   const feeders = new Map(outboxes.map(({ queue, exchange }) => [`queue ${queue}`, `exchange ${exchange}`]));
   const linked = new Set(edges.flatMap(({ from, to }) => (feeders.has(to) ? [] : [from, to])));
@@ -87,40 +93,65 @@ function withoutUnused(nodes: GraphNode[], edges: GraphEdge[], outboxes: readonl
   return nodes.filter(({ id }) => used.has(id) || used.has(feeders.get(id) ?? id));
 }
 
-function identify(kind: GraphNode['kind'], name: string) {
-  return { id: `${kind} ${name}`, kind, name };
-}
-
 function describeQueue(queue: LiveQueue, reader = formatAmount(queue.consumers, 'consumer')): string {
   if (queue.damaged) return 'damaged';
   return `${formatCount(queue.depth)} waiting · ${reader}`;
 }
 
-/** These nodes, with all that leads to them and all that they lead to. */
-export function pathsThrough(ids: readonly string[], edges: readonly GraphEdge[]): Set<string> {
-  const follow = (start: 'from' | 'to', end: 'from' | 'to'): Set<string> => {
-    const next = new Map<string, string[]>();
-    for (const edge of edges) {
-      if (!next.get(edge[start])?.push(edge[end])) next.set(edge[start], [edge[end]]);
-    }
-    const reached = new Set(ids);
-    for (const id of reached) for (const neighbour of next.get(id) ?? []) reached.add(neighbour);
-    return reached;
-  };
-  return new Set([...follow('from', 'to'), ...follow('to', 'from')]);
+/**
+ * These nodes, with all that leads to them and all that they lead to. `paths` says what each rule's routing keys can
+ * reach. An AMQP client can use any key, so between exchanges and queues every binding counts.
+ */
+export function pathsThrough(ids: readonly string[], edges: readonly GraphEdge[], paths: readonly PathAnswer[]) {
+  const routes = edges.filter(({ via }) => via !== 'rule' && via !== 'dead letter');
+  const [ahead, behind] = [follow(ids, routes, 'from', 'to'), follow(ids, routes, 'to', 'from')];
+  const chosen = new Set(ids);
+  const found = new Set([...ahead, ...behind]);
+  for (const { rule, exchanges, queues } of paths) {
+    const reached = [...exchanges.map((name) => `exchange ${name}`), ...queues.map((name) => `queue ${name}`)];
+    if (reached.some((id) => chosen.has(id))) found.add(`rule ${rule}`);
+    for (const id of chosen.has(`rule ${rule}`) ? reached : []) ahead.add(id);
+  }
+  for (const id of ahead) found.add(id);
+  // A dead letter keeps whatever key it had, so its way is followed only through an exchange that is kept for it.
+  const entries = new Set(edges.flatMap(({ via, to }) => (via === 'rule' ? to : [])));
+  const deadLetterEdges = edges.filter(({ via, to }) => via === 'dead letter' && !entries.has(to));
+  const targets = deadLetterEdges.filter(({ from }) => ahead.has(from)).map(({ to }) => to);
+  const sources = deadLetterEdges.filter(({ to }) => behind.has(to)).map(({ from }) => from);
+  return new Set([...found, ...sources, ...follow(targets, routes, 'from', 'to')]);
 }
 
-/** The columns to draw. Each node comes in the order of what feeds it, which keeps most edges from crossing. */
-export function columnsOf({ nodes, edges }: Graph, search: string) {
-  const matches = new Set(nodes.filter(({ name }) => name.toLowerCase().includes(search)).map(({ id }) => id));
-  const wanted = search === '' ? matches : pathsThrough([...matches], edges);
+function follow(ids: readonly string[], edges: readonly GraphEdge[], start: 'from' | 'to', end: 'from' | 'to') {
+  const next = new Map<string, string[]>();
+  for (const edge of edges) {
+    if (!next.get(edge[start])?.push(edge[end])) next.set(edge[start], [edge[end]]);
+  }
+  const reached = new Set(ids);
+  for (const id of reached) for (const neighbour of next.get(id) ?? []) reached.add(neighbour);
+  return reached;
+}
+
+/** What is named exactly, or else what holds the text in its name or topic, and the rules that take it as a topic. */
+export function findNodes({ nodes }: Graph, search: string, paths: readonly PathAnswer[]): string[] {
+  const exact = nodes.filter(({ name }) => matchRank(name, search) === 'exact');
+  if (exact.length > 0) return exact.map(({ id }) => id);
+  const takers = new Set(paths.filter(({ matchesTopic }) => matchesTopic).map(({ rule }) => `rule ${rule}`));
+  const holds = ({ id, kind, name, detail }: GraphNode) =>
+    takers.has(id) || matchRank(name, search) || (kind === 'rule' && matchRank(detail, search));
+  return nodes.filter(holds).map(({ id }) => id);
+}
+
+/**
+ * The columns to draw, of all nodes or of those `wanted`. Matches come first, then what is in trouble, then the
+ * busiest. Each node is placed in the order of what feeds it, which keeps most edges from crossing.
+ */
+export function columnsOf({ nodes, edges }: Graph, matches: ReadonlySet<string>, wanted?: ReadonlySet<string>) {
   const feederRows = new Map<string, number>();
-  const rowOf = ({ id }: GraphNode) => feederRows.get(id) ?? MAX_PER_COLUMN;
+  const rowOf = ({ id }: GraphNode) => (matches.has(id) ? -1 : (feederRows.get(id) ?? MAX_PER_COLUMN));
+  const urgencyOf = ({ id, tone }: GraphNode) => (matches.has(id) ? 4 : 0) + (tone === 'bad' ? 2 : tone ? 1 : 0);
   return KINDS.map((kind) => {
-    const all = nodes.filter((node) => node.kind === kind && wanted.has(node.id));
-    const ranked = all.toSorted(
-      (a, b) => Number(matches.has(b.id)) - Number(matches.has(a.id)) || b.traffic - a.traffic,
-    );
+    const all = nodes.filter((node) => node.kind === kind && wanted?.has(node.id) !== false);
+    const ranked = all.toSorted((a, b) => urgencyOf(b) - urgencyOf(a) || b.traffic - a.traffic);
     const chosen = new Set(ranked.slice(0, MAX_PER_COLUMN));
     const shown = all.filter((node) => chosen.has(node)).sort((a, b) => rowOf(a) - rowOf(b));
     const rows = new Map(shown.map(({ id }, row) => [id, row]));

@@ -1,33 +1,48 @@
-import { card, el, KeyedList, queueHref, type Row, searchBox, setText, svg } from './dom.js';
-import { formatCount, formatRate } from './format.js';
-import { columnsOf, type Graph, type GraphEdge, type GraphNode, graphOf, KINDS, pathsThrough } from './graph-model.js';
+import type { PathAnswer } from '../answers.js';
+import { reportFailure } from './actions.js';
+import { api } from './api.js';
+import { card, el, KeyedList, type Row, searchBox, setText, svg } from './dom.js';
+import { formatCount, formatRate, queueHref } from './format.js';
+import {
+  columnsOf,
+  findNodes,
+  type Graph,
+  type GraphEdge,
+  type GraphNode,
+  graphOf,
+  KINDS,
+  pathsThrough,
+} from './graph-model.js';
 import type { Snapshot } from './snapshot.js';
+import type { Trouble } from './troubles.js';
 
 // Across, the unit is a percent of the width. Down, it is a pixel. figures.css has the same sizes.
 const ROW_HEIGHT = 60;
 const NODE_WIDTH = 25;
 const COLUMN_STEP = 37.5;
+/** A long name is cut in the middle, since names often differ only at the end. */
+const KEPT_END = 8;
 
 interface Placed extends GraphNode {
   readonly x: number;
   readonly y: number;
 }
 
-interface Wire {
+interface Wire extends Omit<GraphEdge, 'from' | 'to'> {
   readonly from: Placed;
   readonly to: Placed;
-  readonly isFallback: boolean;
 }
 
 /** Rules, exchanges and queues, with what flows between them. */
 export class RoutingGraph {
-  readonly #search = searchBox('Find a rule, exchange or queue', () => this.#draw());
+  readonly #search = searchBox('Find a rule, exchange, queue or topic', () => reportFailure(this.#find()));
+  readonly #notice = el('p', { class: 'notice', role: 'status' });
   readonly #headings = KINDS.map(() => el('span'));
   readonly #canvas = svg('svg', { preserveAspectRatio: 'none', 'aria-hidden': 'true' });
   readonly #board = el('div', { class: 'board' });
   readonly #wires = new KeyedList<Wire>(
     this.#canvas,
-    ({ from, to }) => JSON.stringify([from.id, to.id]),
+    ({ from, to, via }) => JSON.stringify([from.id, to.id, via]),
     () => this.#createWire(),
   );
   readonly #nodes = new KeyedList<Placed>(
@@ -38,6 +53,7 @@ export class RoutingGraph {
   readonly element = card(
     'Routing',
     [this.#search],
+    this.#notice,
     el(
       'div',
       { class: 'scroll' },
@@ -48,32 +64,54 @@ export class RoutingGraph {
   /** The node under the pointer or the focus, and the paths through it. */
   #pointed: string | undefined;
   #lit: ReadonlySet<string> | undefined;
+  /** What each rule can reach. It is asked for only while something is pointed at or searched for. */
+  #paths: readonly PathAnswer[] = [];
+  #matches: ReadonlySet<string> = new Set();
 
-  update(snapshot: Snapshot): void {
-    this.#graph = graphOf(snapshot);
+  show(snapshot: Snapshot, troubles: readonly Trouble[]): void {
+    this.#graph = graphOf(snapshot, troubles);
     this.#draw();
   }
 
+  async refresh(): Promise<void> {
+    const topic = this.#search.value.trim();
+    if (topic === '' && this.#pointed === undefined) return;
+    const paths = await api<PathAnswer[]>(`paths?${new URLSearchParams({ topic })}`);
+    if (topic !== this.#search.value.trim()) return;
+    this.#paths = paths;
+    this.#draw();
+  }
+
+  async #find(): Promise<void> {
+    this.#paths = this.#paths.map((path) => ({ ...path, matchesTopic: false }));
+    this.#draw();
+    await this.refresh();
+    this.#board.querySelector('.match')?.scrollIntoView({ block: 'nearest', inline: 'nearest' });
+  }
+
   #draw(): void {
-    const columns = columnsOf(this.#graph, this.#search.value.toLowerCase());
+    const search = this.#search.value.trim();
+    const found = search === '' ? undefined : findNodes(this.#graph, search, this.#paths);
+    this.#matches = new Set(found);
+    setText(this.#notice, found?.length === 0 ? `No rule, exchange or queue matches “${search}”.` : '');
+    const columns = columnsOf(this.#graph, this.#matches, found && pathsThrough(found, this.#graph.edges, this.#paths));
     const height = Math.max(...columns.map(({ shown }) => shown.length), 1) * ROW_HEIGHT;
     const placed = new Map<string, Placed>();
     for (const [index, { kind, shown, total }] of columns.entries()) {
       const part = shown.length < total ? `busiest ${shown.length} of ` : '';
       setText(this.#headings[index] as Element, `${kind}s · ${part}${formatCount(total)}`);
-      const top = (height - shown.length * ROW_HEIGHT) / 2;
+      const top = found ? 0 : (height - shown.length * ROW_HEIGHT) / 2;
       for (const [row, node] of shown.entries()) {
         placed.set(node.id, { ...node, x: index * COLUMN_STEP, y: top + (row + 0.5) * ROW_HEIGHT });
       }
     }
     const edges = this.#graph.edges.filter(({ from, to }) => placed.has(from) && placed.has(to));
-    const wireOf = ({ from, to, isFallback }: GraphEdge) => ({
-      from: placed.get(from),
-      to: placed.get(to),
-      isFallback,
-    });
+    const wireOf = (edge: GraphEdge) => ({ ...edge, from: placed.get(edge.from), to: placed.get(edge.to) });
     const pointed = this.#pointed;
-    this.#lit = pointed !== undefined && placed.has(pointed) ? pathsThrough([pointed], edges) : undefined;
+    this.#lit =
+      pointed !== undefined && placed.has(pointed)
+        ? pathsThrough([pointed], this.#graph.edges, this.#paths)
+        : undefined;
     this.#canvas.setAttribute('viewBox', `0 0 100 ${height}`);
     this.#canvas.style.height = `${height}px`;
     this.#wires.show(edges.map(wireOf) as Wire[]);
@@ -86,10 +124,12 @@ export class RoutingGraph {
 
   #createNode({ id, kind, name }: Placed): Row<Placed> {
     const [rate, detail] = [el('span', { class: 'rate' }), el('small')];
-    const content = [el('b', {}, name), rate, detail];
+    const letters = [...name];
+    const halves = [letters.slice(0, -KEPT_END), letters.slice(-KEPT_END)].map((half) => el('span', {}, half.join('')));
+    const content = [el('b', {}, ...halves), rate, detail];
     const narrow = () => {
       this.#search.value = this.#search.value === name ? '' : name;
-      this.#draw();
+      reportFailure(this.#find());
     };
     const element: HTMLElement =
       kind === 'queue' ? el('a', { href: queueHref(name) }, ...content) : el('button', { type: 'button' }, ...content);
@@ -99,6 +139,7 @@ export class RoutingGraph {
         this.#pointed = type === 'pointerenter' || type === 'focus' ? id : undefined;
         // Moving a node fires these too, in the middle of a drawing.
         requestAnimationFrame(() => this.#draw());
+        if (this.#paths.length === 0) this.refresh().catch(() => {});
       });
     }
     element.className = `node ${kind}`;
@@ -109,7 +150,8 @@ export class RoutingGraph {
         element.style.top = `${node.y}px`;
         element.title = `${kind} ${name}\n${node.detail}`;
         element.classList.toggle('busy', node.perSecond > 0);
-        element.classList.toggle('bad', node.hasProblem);
+        for (const tone of ['bad', 'warn']) element.classList.toggle(tone, node.tone === tone);
+        element.classList.toggle('match', this.#matches.has(id));
         element.classList.toggle('dim', this.#isDim(node));
         setText(rate, formatRate(node.perSecond));
         setText(detail, node.detail);
@@ -122,13 +164,11 @@ export class RoutingGraph {
     const element = svg('g', { class: 'wire' }, ...paths);
     return {
       element,
-      update: ({ from, to, isFallback }) => {
-        // Bindings have no counters of their own, but no more can pass along one than through either of its ends.
-        const perSecond = isFallback ? 0 : Math.min(from.perSecond, to.perSecond);
+      update: ({ from, to, via, perSecond }) => {
         for (const path of paths) path.setAttribute('d', curve(from, to));
-        element.style.setProperty('--width', `${1.5 + 2.5 * Math.log10(1 + perSecond)}px`);
+        element.style.setProperty('--width', `${1.5 + 2.5 * Math.log10(1 + (perSecond || 0))}px`);
         element.classList.toggle('busy', perSecond > 0);
-        element.classList.toggle('fallback', isFallback);
+        element.classList.toggle('fallback', via === 'alternate' || via === 'dead letter');
         element.classList.toggle('dim', this.#isDim(from, to));
       },
     };

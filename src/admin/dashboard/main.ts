@@ -1,80 +1,141 @@
-import type { StatusAnswer } from '../answers.js';
-import { api, nextPauseMs } from './api.js';
+import type { SessionAnswer, StatusAnswer } from '../answers.js';
+import { ApiError, api, forgetSession, isSignedIn, nextPauseMs } from './api.js';
+import { ConsumerList } from './consumer-list.js';
 import { DeviceList } from './device-list.js';
-import { setText } from './dom.js';
+import { find, setText } from './dom.js';
 import { ExplainForm } from './explain-form.js';
-import { formatBytes, formatDuration } from './format.js';
+import { formatAmount, formatBytes, formatDuration, formatSentence } from './format.js';
+import { navigate } from './navigation.js';
 import { Overview } from './overview.js';
 import { QueueList } from './queue-list.js';
 import { QueuePage } from './queue-page.js';
+import { signInPage } from './sign-in.js';
 import { Sampler, type Snapshot } from './snapshot.js';
+import { troublesOf } from './troubles.js';
 import type { View } from './view.js';
 
-const find = (selector: string) => document.querySelector(selector) as HTMLElement;
+/** A gateway that hangs keeps its connections open, so an answer this late counts as none. */
+const LATE_MS = 3000;
+
 const sampler = new Sampler(api);
 const overview = new Overview();
-const queueList = new QueueList();
-const deviceList = new DeviceList();
-let view: View = overview;
+/** Unset while the sign-in page shows. */
+let view: View | undefined;
 let latest: Snapshot | undefined;
+let answeredAt: Date | undefined;
+let isStale = false;
+/** Set between polls. */
+let timer: number | undefined;
 
 function viewAt(page: string, query: URLSearchParams): View {
   const name = query.get('name');
-  if (page === '#queues') return name === null ? queueList : new QueuePage(name);
-  if (page === '#devices') return deviceList;
-  return page === '#explain' ? new ExplainForm(query) : overview;
+  if (page === 'queues') return name === null ? new QueueList(query.get('sort')) : new QueuePage(name);
+  if (page === 'consumers') return new ConsumerList(query.get('queue') ?? undefined);
+  if (page === 'devices') return new DeviceList(query);
+  return page === 'explain' ? new ExplainForm(query) : overview;
 }
 
-function navigate(): void {
-  const [page, query] = location.hash.split(/\?(.*)/);
-  view = viewAt(page ?? '', new URLSearchParams(query));
-  const current = view === overview ? '#overview' : page;
-  for (const link of document.querySelectorAll<HTMLAnchorElement>('nav a')) {
-    link.ariaCurrent = link.hash === current ? 'page' : null;
-  }
-  const main = find('main');
-  const hadFocus = main.contains(document.activeElement);
-  main.replaceChildren(view.element);
-  if (hadFocus) main.focus();
+function open(): void {
+  view = navigate(viewAt);
+  document.title = `${view.title} · Causeway`;
   if (latest) show(latest);
 }
 
 async function show(snapshot: Snapshot): Promise<void> {
+  view?.show?.(snapshot);
+  if (isStale) return;
   const { status } = snapshot;
-  const problems = [...status.problems, ...(status.upstream?.problems ?? []).map((text) => `Upstream: ${text}`)];
-  try {
-    await view.update(snapshot);
-  } catch (error) {
-    problems.push((error as Error).message);
-  }
+  const troubles = troublesOf(snapshot);
   setText(find('#vitals'), describeVitals(status));
-  if (status.problems.length > 0) showHealth('bad', 'Not ready', problems);
-  else showHealth('good', 'Ready', problems);
+  if (status.problems.length > 0) showHealth('bad', 'Not ready');
+  else if (troubles[0]) showHealth(troubles[0].tone, formatAmount(troubles.length, 'problem'));
+  else showHealth('good', 'Ready');
+  try {
+    await view?.refresh?.(snapshot);
+    if (!isStale) setText(find('#problems'), status.problems.map(formatSentence).join('\n'));
+  } catch (error) {
+    if (!isStale) setText(find('#problems'), formatSentence((error as Error).message));
+  }
 }
 
-function describeVitals({ now, startedAt, store }: StatusAnswer): string {
-  return `up ${formatDuration(now - startedAt)} · store ${formatBytes(store.fileBytes)}, ${formatBytes(store.freeBytes)} free`;
+function describeVitals({ uptimeMs, store }: StatusAnswer): string {
+  return `up ${formatDuration(uptimeMs)} · store ${formatBytes(store.fileBytes)}, ${formatBytes(store.freeBytes)} free`;
 }
 
-function showHealth(tone: 'good' | 'bad', label: string, problems: readonly string[]): void {
+function showHealth(tone: string, label: string): void {
   find('#health').className = `badge ${tone}`;
   setText(find('#health'), label);
-  setText(find('#problems'), problems.join('\n'));
+}
+
+function setStale(value: boolean): void {
+  isStale = value;
+  document.body.classList.toggle('stale', value);
+  if (!value) return;
+  setText(find('#vitals'), '');
+  latest = sampler.interrupt();
+  if (latest) show(latest);
+}
+
+function showSilence(cause: string): void {
+  setStale(true);
+  showHealth('bad', 'No answer');
+  const age = answeredAt ? ` What you see is from ${answeredAt.toLocaleTimeString()}.` : '';
+  setText(find('#problems'), formatSentence(cause) + age);
+}
+
+function askToSignIn(reason: string): void {
+  forgetSession();
+  view = undefined;
+  document.body.className = 'signed-out';
+  document.title = 'Sign in · Causeway';
+  setText(find('#problems'), '');
+  find('#notice').replaceChildren();
+  // Loading afresh leaves nothing of an earlier user on the page.
+  find('main').replaceChildren(signInPage(reason, () => location.reload()));
+  find('main input').focus();
 }
 
 async function poll(): Promise<void> {
+  timer = undefined;
+  const lateness = setTimeout(() => showSilence('The gateway does not answer.'), LATE_MS);
   try {
-    if (document.hidden && latest) return;
-    const isFirst = !latest;
-    latest = await sampler.take();
-    // The first reading has no rates.
-    if (!isFirst) overview.record(latest);
-    await show(latest);
+    if (!latest || isStale) showSession(await api<SessionAnswer>('session'));
+    const snapshot = await sampler.take();
+    if (!view) return;
+    [latest, answeredAt] = [snapshot, new Date()];
+    setStale(false);
+    overview.record(snapshot);
+    await show(snapshot);
   } catch (error) {
-    showHealth('bad', 'No answer', [(error as Error).message]);
+    const { status, message } = error as ApiError;
+    if (status === 401 || status === 403) askToSignIn(isSignedIn() || latest ? message : '');
+    else showSilence(error instanceof ApiError ? message : `The dashboard has failed: ${message}`);
   } finally {
-    setTimeout(poll, nextPauseMs());
+    clearTimeout(lateness);
+    const pauseMs = nextPauseMs();
+    sampler.maxGapMs = pauseMs + LATE_MS;
+    if (view) timer = setTimeout(() => (document.hidden ? setStale(true) : poll()), pauseMs);
   }
+}
+
+/** A hidden page asks nothing, so it asks at once when it shows again. */
+function wake(): void {
+  if (document.hidden || !view || timer === undefined) return;
+  clearTimeout(timer);
+  poll();
+}
+
+function showSession({ username, mayAct }: SessionAnswer): void {
+  document.body.classList.toggle('may-act', mayAct);
+  find('#sign-out').hidden = !isSignedIn();
+  find('#sign-out').title = `Signed in as ${username}`;
+}
+
+async function signOut(): Promise<void> {
+  const ended = api('sign-out', {}).catch(() => {});
+  clearTimeout(timer);
+  askToSignIn('');
+  await ended;
 }
 
 function switchTheme(): void {
@@ -91,9 +152,11 @@ function focusSearch(event: KeyboardEvent): void {
   search.focus();
 }
 
-addEventListener('hashchange', navigate);
+addEventListener('hashchange', () => view && open());
 addEventListener('keydown', focusSearch);
+document.addEventListener('visibilitychange', wake);
 find('#theme').addEventListener('click', switchTheme);
-navigate();
+find('#sign-out').addEventListener('click', signOut);
+open();
 poll();
 document.documentElement.dataset.theme = localStorage.getItem('theme') ?? '';

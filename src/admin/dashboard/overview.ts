@@ -1,35 +1,91 @@
-import type { UpstreamAnswer } from '../answers.js';
+import type { ReloadAnswer, UpstreamAnswer } from '../answers.js';
+import { actionButton } from './actions.js';
+import { api } from './api.js';
 import { Chart } from './chart.js';
-import { el, queueHref } from './dom.js';
-import { formatAmount, formatBytes, formatCount, formatDuration, formatRate } from './format.js';
+import { card, el, KeyedList, type Row, setText } from './dom.js';
+import {
+  formatAmount,
+  formatBytes,
+  formatCount,
+  formatDuration,
+  formatRate,
+  formatReload,
+  queueHref,
+} from './format.js';
 import { RoutingGraph } from './graph.js';
 import type { Snapshot } from './snapshot.js';
 import { createTiles, type Tile } from './tiles.js';
+import { type Trouble, troublesOf } from './troubles.js';
 import type { View } from './view.js';
 
+const MAX_UNFOLDED = 6;
+
 export class Overview implements View {
+  readonly title = 'Overview';
+  readonly #verdict = el('h2');
+  readonly #troubles = troubleList();
+  readonly #moreTroubles = troubleList();
+  readonly #moreLabel = el('summary', { class: 'plain' });
+  readonly #more = el('details', { hidden: '' }, this.#moreLabel, this.#moreTroubles.parent);
   readonly #tiles = createTiles();
   readonly #graph = new RoutingGraph();
   readonly #throughput = new Chart('Throughput', ['Received', 'Delivered'], formatRate);
   readonly #depth = new Chart('Depth', ['Waiting', 'Unacknowledged'], formatCount);
+  readonly #reload = actionButton('Reload the configuration', async () =>
+    formatReload(await api<ReloadAnswer>('reload', {})).join('\n'),
+  );
   readonly element = el(
     'div',
     { class: 'view' },
+    card(this.#verdict, [this.#reload], this.#troubles.parent, this.#more),
     this.#tiles.parent,
     this.#graph.element,
     el('div', { class: 'pair' }, this.#throughput.element, this.#depth.element),
   );
 
-  /** Called with each snapshot, whichever view is open, so that the charts have no gaps. */
-  record({ status, perSecond }: Snapshot): void {
-    this.#throughput.add(status.now, [perSecond.in, perSecond.out]);
-    this.#depth.add(status.now, [status.totals.depth, status.totals.unacked]);
+  /** Called with each snapshot, whichever view is open, so that the charts go on. */
+  record({ status, perSecond, lastRates }: Snapshot): void {
+    const isAfterGap = Number.isNaN(perSecond.in);
+    this.#throughput.add(status.now, lastRates, isAfterGap, [perSecond.in, perSecond.out]);
+    this.#depth.add(status.now, [status.totals.depth, status.totals.unacked], isAfterGap);
   }
 
-  update(snapshot: Snapshot): void {
+  show(snapshot: Snapshot): void {
+    const troubles = troublesOf(snapshot);
+    const calm = Number.isNaN(snapshot.perSecond.in) ? 'Waiting for figures…' : 'Nothing needs attention';
+    setText(this.#verdict, troubles.length > 0 ? 'What is wrong' : calm);
+    this.#troubles.show(troubles.slice(0, MAX_UNFOLDED));
+    this.#moreTroubles.show(troubles.slice(MAX_UNFOLDED));
+    this.#more.hidden = troubles.length <= MAX_UNFOLDED;
+    setText(this.#moreLabel, `${formatCount(Math.max(troubles.length - MAX_UNFOLDED, 0))} more`);
     this.#tiles.show(tilesOf(snapshot));
-    this.#graph.update(snapshot);
+    this.#graph.show(snapshot, troubles);
+    if (Number.isNaN(snapshot.perSecond.in)) this.#throughput.blank();
   }
+
+  refresh(): Promise<void> {
+    return this.#graph.refresh();
+  }
+}
+
+function troubleList(): KeyedList<Trouble> {
+  const create = (): Row<Trouble> => {
+    const [words, link] = [el('span'), el('a', { class: 'remedy' })];
+    const element = el('li', {}, words, link);
+    return {
+      element,
+      update({ tone, text, link: [label, href] = ['', ''] }) {
+        element.className = `trouble ${tone}`;
+        setText(words, text);
+        setText(link, label);
+        link.hidden = href === '';
+        link.setAttribute('href', href);
+      },
+    };
+  };
+  // The figures in a text change from one reading to the next.
+  const keyOf = ({ node, text }: Trouble) => `${node} ${text.replace(/[\d.,]+/g, '')}`;
+  return new KeyedList(el('ul', { class: 'troubles' }), keyOf, create);
 }
 
 function tilesOf({ status, perSecond }: Snapshot): Tile[] {

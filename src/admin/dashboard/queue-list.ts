@@ -1,14 +1,14 @@
-import { card, el, queueHref, searchBox } from './dom.js';
-import { formatBytes, formatCount, formatRate } from './format.js';
+import { card, el, searchBox } from './dom.js';
+import { compareNames, formatBytes, formatCount, formatRate, matchRank, queueHref } from './format.js';
+import { Pager, type Turn } from './pager.js';
 import type { LiveQueue, Snapshot } from './snapshot.js';
-import { type Column, Pager, Table } from './table.js';
+import { type Column, Table } from './table.js';
+import { type Trouble, tonesOf, troublesOf } from './troubles.js';
 import type { View } from './view.js';
 
 interface SortedColumn extends Column<LiveQueue> {
   readonly compare: (a: LiveQueue, b: LiveQueue) => number;
 }
-
-const NAME_ORDER = new Intl.Collator('en', { numeric: true });
 
 const COLUMNS: readonly SortedColumn[] = [
   {
@@ -16,7 +16,7 @@ const COLUMNS: readonly SortedColumn[] = [
     look: 'name',
     text: ({ name, damaged }) => (damaged ? `${name} (damaged)` : name),
     href: ({ name }) => queueHref(name),
-    compare: (a, b) => NAME_ORDER.compare(a.name, b.name),
+    compare: (a, b) => compareNames(a.name, b.name),
   },
   figure('Waiting', (queue) => queue.depth, formatCount),
   figure('Size', (queue) => queue.bytes, formatBytes),
@@ -28,45 +28,65 @@ const COLUMNS: readonly SortedColumn[] = [
 ];
 
 function figure(title: string, read: (queue: LiveQueue) => number, format: (value: number) => string): SortedColumn {
-  return { title, look: 'number', text: (queue) => format(read(queue)), compare: (a, b) => read(a) - read(b) };
+  return {
+    title,
+    look: 'number',
+    text: (queue) => format(read(queue)),
+    compare: (a, b) => (read(a) || 0) - (read(b) || 0),
+  };
 }
 
 export class QueueList implements View {
-  readonly #search = searchBox('Find a queue', () => this.#restart());
-  readonly #table = new Table(
-    COLUMNS,
+  readonly title = 'Queues';
+  readonly #search = searchBox('Find a queue', () => this.#draw('First'));
+  readonly #table = new Table<LiveQueue>(
+    COLUMNS.map((column, index) => (index > 0 ? column : { ...column, look: (queue) => this.#lookOf(queue) })),
     ({ name }) => name,
-    (column) => this.#sortBy(column),
+    { onSort: (column) => this.#sortBy(column) },
   );
-  readonly #pager = new Pager(50, 'No queue matches.', () => this.#draw());
+  readonly #pager: Pager = new Pager(50, this.#table.element, (turn) => this.#draw(turn));
   readonly element = el('div', {}, card('Queues', [this.#search], this.#table.element, this.#pager.element));
   #queues: readonly LiveQueue[] = [];
-  #sorted = 0;
-  #isAscending = true;
+  #tones = new Map<string | undefined, Trouble['tone']>();
+  #sorted: number;
+  #isAscending: boolean;
 
-  update({ queues }: Snapshot): void {
-    this.#queues = queues;
+  /** `sort` is the title of a column. */
+  constructor(sort: string | null) {
+    this.#sorted = Math.max(
+      COLUMNS.findIndex(({ title }) => title === sort),
+      0,
+    );
+    this.#isAscending = this.#sorted === 0;
+  }
+
+  show(snapshot: Snapshot): void {
+    this.#queues = snapshot.queues;
+    this.#tones = tonesOf(troublesOf(snapshot));
     this.#draw();
+  }
+
+  #lookOf({ name }: LiveQueue): string {
+    return `name ${this.#tones.get(`queue ${name}`) ?? ''}`;
   }
 
   #sortBy(column: number): void {
     this.#isAscending = column === this.#sorted ? !this.#isAscending : column === 0;
     this.#sorted = column;
-    this.#restart();
+    this.#draw('First');
   }
 
-  #restart(): void {
-    this.#pager.offset = 0;
-    this.#draw();
-  }
-
-  #draw(): void {
-    const search = this.#search.value.toLowerCase();
+  #draw(turn?: Turn): void {
+    const search = this.#search.value.trim();
     const { compare } = COLUMNS[this.#sorted] as SortedColumn;
-    const found = this.#queues.filter(({ name }) => name.toLowerCase().includes(search));
-    found.sort((a, b) => (this.#isAscending ? compare(a, b) : compare(b, a)));
-    this.#pager.setTotal(found.length);
+    const exactness = ({ name }: LiveQueue) => Number(matchRank(name, search) === 'exact');
+    const found = this.#queues.filter(({ name }) => matchRank(name, search));
+    found.sort((a, b) => exactness(b) - exactness(a) || (this.#isAscending ? compare(a, b) : compare(b, a)));
+    const offset = this.#pager.offsetFor(turn, found.length);
+    const shown = found.slice(offset, offset + this.#pager.size);
+    const hint = search.includes('/') ? ' To see where a topic goes, search for it in the overview.' : '';
     this.#table.markSorted(this.#sorted, this.#isAscending);
-    this.#table.show(found.slice(this.#pager.offset, this.#pager.offset + this.#pager.size));
+    this.#table.show(shown);
+    this.#pager.show(offset, shown.length, found.length, `No queue matches “${search}”.${hint}`);
   }
 }

@@ -1,44 +1,108 @@
-import type { QueueDetail } from '../answers.js';
-import { api } from './api.js';
+import type { PurgeAnswer, QueueDetail, ReplayAnswer } from '../answers.js';
+import { actionButton, reportFailure } from './actions.js';
+import { type ApiError, api } from './api.js';
 import { Chart } from './chart.js';
-import { card, el, fields } from './dom.js';
-import { formatBytes, formatCount, formatDuration, formatRate } from './format.js';
+import { ConsumerList } from './consumer-list.js';
+import { card, el, fields, setText } from './dom.js';
+import {
+  formatBytes,
+  formatCount,
+  formatDuration,
+  formatPurged,
+  formatPurging,
+  formatRate,
+  formatReplay,
+  named,
+} from './format.js';
 import { MessageList } from './message-list.js';
 import type { Snapshot } from './snapshot.js';
 import { createTiles } from './tiles.js';
+import { troublesOf } from './troubles.js';
 import type { View } from './view.js';
 
-/** One queue: its figures, its messages and its definition. */
+/** One queue: its figures, its messages, its consumers and its definition. */
 export class QueuePage implements View {
   readonly element: HTMLElement;
-  readonly #name: string;
+  readonly #messages: MessageList;
+  readonly #consumers: ConsumerList;
+  readonly #content: HTMLElement;
+  readonly #notice = el('p', { class: 'notice', role: 'status' });
+  readonly #purge = actionButton('Purge', () => this.#empty());
   readonly #tiles = createTiles();
   readonly #throughput = new Chart('Throughput', ['In', 'Out'], formatRate);
   readonly #depth = new Chart('Depth', ['Waiting', 'Unacknowledged'], formatCount);
   readonly #definition = el('div', { class: 'pair' });
+  readonly #holder = el('div');
+  #wasAway = false;
 
-  constructor(name: string) {
-    this.#name = name;
-    this.element = el(
+  constructor(readonly title: string) {
+    this.#messages = new MessageList(title);
+    this.#consumers = new ConsumerList(title);
+    const [, setAside] = /^causeway\.(rejected|unrouted)$/.exec(title) ?? [];
+    const replay = actionButton('Replay all', async () => {
+      if (!confirm(`Put every message in ${title} through again?`)) return undefined;
+      const answer = await api<ReplayAnswer>('replay', { queue: setAside });
+      await this.#messages.load();
+      return formatReplay(answer);
+    });
+    this.#content = el(
       'div',
       { class: 'view' },
-      el('h1', {}, el('a', { href: '#queues' }, 'Queues'), ' / ', el('bdi', {}, name)),
       this.#tiles.parent,
-      new MessageList(name).element,
+      this.#messages.element,
+      this.#consumers.element,
       el('div', { class: 'pair' }, this.#throughput.element, this.#depth.element),
       this.#definition,
     );
+    const heading = el('h1', {}, el('a', { href: '#queues' }, 'Queues'), ' / ', el('bdi', {}, title));
+    const header = el('header', { class: 'tools' }, heading, ...(setAside ? [replay] : []), this.#purge);
+    this.element = el('div', { class: 'view' }, header, this.#notice, this.#holder);
   }
 
-  async update({ status, queues }: Snapshot): Promise<void> {
-    const queue = await api<QueueDetail>(`queues/-?${new URLSearchParams({ name: this.#name })}`);
-    const { inPerSecond = 0, outPerSecond = 0 } = queues.find(({ name }) => name === this.#name) ?? {};
+  resume(): void {
+    this.#wasAway = true;
+    if (this.#content.isConnected) reportFailure(this.#messages.load());
+  }
+
+  show(snapshot: Snapshot): void {
+    const queue = snapshot.queues.find(({ name }) => name === this.title);
+    const troubles = troublesOf(snapshot).filter(({ node }) => node === `queue ${this.title}`);
+    const gone = `There is no queue ${this.title}. It may have been deleted.`;
+    setText(this.#notice, queue ? troubles.map(({ text }) => text).join('\n') : gone);
+    this.#purge.hidden = !queue;
+    if (!queue) this.#content.remove();
+    else if (this.#content.parentNode === null) this.#holder.append(this.#content);
+    const isAfterGap = this.#wasAway || !queue || Number.isNaN(queue.inPerSecond);
+    this.#wasAway = false;
+    if (!queue) return;
+    this.#throughput.add(snapshot.status.now, queue.lastRates, isAfterGap, [queue.inPerSecond, queue.outPerSecond]);
+    this.#depth.add(snapshot.status.now, [queue.depth, queue.unacked], isAfterGap);
+  }
+
+  async refresh({ status }: Snapshot): Promise<void> {
+    if (this.#content.parentNode === null) return;
+    try {
+      const queue = await api<QueueDetail>(named('queues', this.title));
+      this.#describe(queue, status.now);
+      await Promise.all([this.#consumers.refresh(), this.#messages.isBehind(queue.depth) && this.#messages.load()]);
+    } catch (error) {
+      // The next snapshot says that it is gone.
+      if ((error as ApiError).status !== 404) throw error;
+    }
+  }
+
+  async #empty(): Promise<string | undefined> {
+    if (!confirm(`${formatPurging(await api<QueueDetail>(named('queues', this.title)))} Go ahead?`)) return undefined;
+    const answer = await api<PurgeAnswer>(named('queues', this.title, 'purge'), {});
+    await this.#messages.load();
+    return formatPurged(answer);
+  }
+
+  #describe(queue: QueueDetail, now: number): void {
     const { counts, oldestAt } = queue;
-    this.#throughput.add(status.now, [inPerSecond, outPerSecond]);
-    this.#depth.add(status.now, [queue.depth, queue.unacked]);
     this.#tiles.show([
       { label: 'Waiting', value: formatCount(queue.depth), note: formatBytes(queue.bytes) },
-      { label: 'Oldest', value: oldestAt ? formatDuration(status.now - oldestAt) : '–', note: 'time in the queue' },
+      { label: 'Oldest', value: oldestAt ? formatDuration(now - oldestAt) : '–', note: 'time in the queue' },
       { label: 'Consumers', value: formatCount(queue.consumers), note: `${formatCount(counts.acked)} acknowledged` },
       { label: 'Expired', value: formatCount(counts.expired), note: 'past their time to live' },
       { label: 'Overflowed', value: formatCount(counts.maxlen + counts.refused), note: 'dropped or refused' },

@@ -13,6 +13,8 @@ export interface Destination {
   readonly name: string;
   /** The router's scratch space: the last walk that reached this destination. */
   visit: number;
+  /** For a queue: the messages that the default exchange has sent to it. */
+  named?: number;
 }
 
 export interface Binding<Q extends Destination> extends BindingSpec {

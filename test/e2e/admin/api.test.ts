@@ -21,7 +21,7 @@ describe('queues', () => {
       type: 'direct',
       durable: true,
       received: 2,
-      targets: [{ kind: 'queue', name: 'urgent', via: 'binding', key: 'alarm' }],
+      targets: [{ kind: 'queue', name: 'urgent', via: 'binding', key: 'alarm', routed: 2 }],
     });
     expect(await api(gateway, 'queues')).toContainEqual(
       expect.objectContaining({ name: 'urgent', depth: 2, bytes: 28 }),
@@ -85,7 +85,7 @@ test('devices are searched, filtered and paged in order of client id', async () 
   expect(await ids('search=.*')).toEqual([]);
   expect(await api(gateway, 'devices?state=online&offset=1&limit=1')).toMatchObject({
     total: 3,
-    items: [{ clientId: 'fan' }],
+    items: [{ clientId: 'Pump-1' }],
   });
 });
 

@@ -8,10 +8,11 @@ import { runGateway } from '../../support/gateway.js';
 
 const ROOT = basic('root', 's3cret:with-colon');
 
-test('with auth, only the health paths answer without a login', async () => {
+test('with auth, only the health paths and the files of the dashboard answer without a login', async () => {
   const gateway = await runGateway(USERS);
   for (const path of ['/healthz', '/readyz']) expect(await (await request(gateway, path)).text()).toBe('ok\n');
-  for (const path of ['/', '/main.js', '/metrics', '/api/queues', '/api/tail', '/api/replay', '/healthz/', '/absent']) {
+  for (const path of ['/', '/main.js']) expect((await request(gateway, path)).status).toBe(200);
+  for (const path of ['/metrics', '/api/queues', '/api/tail', '/api/replay', '/healthz/', '/absent']) {
     const { status, headers } = await request(gateway, path);
     expect([path, status, headers.get('www-authenticate')]).toEqual([path, 401, expect.stringMatching(/^Basic /)]);
   }

@@ -1,0 +1,133 @@
+// The API. The commands and the dashboard do everything through it, so each action is written once.
+
+import type { z } from 'zod';
+import type { Queue } from '../broker/queue.js';
+import type { LogFields } from '../monitor/monitor.js';
+import type { PurgeAnswer, SnapshotAnswer } from './answers.js';
+import { findConsumer, listConsumers, longestHeld } from './consumers.js';
+import { findDevices } from './devices.js';
+import { describeExchange } from './exchanges.js';
+import { browseQueue, messageAt } from './messages.js';
+import type { Observed } from './observed.js';
+import { describeQueue, detailQueue } from './queues.js';
+import { ReplayRuns } from './replay-runs.js';
+import {
+  BODY_QUERY,
+  CONSUMERS_QUERY,
+  DEVICES_QUERY,
+  EXPLAIN_BODY,
+  HttpError,
+  MESSAGES_QUERY,
+  NO_BODY,
+  notFound,
+  PATHS_QUERY,
+  REPLAY_BODY,
+} from './requests.js';
+import { describeStatus } from './status.js';
+
+/** One request, from someone who is allowed to make it. `query` and `body` throw an `HttpError` for a bad one. */
+export interface Call {
+  /** What stands for `NAME` in the path. */
+  readonly name: string;
+  query<T>(schema: z.ZodType<T>): T;
+  body<T>(schema: z.ZodType<T>): Promise<T>;
+  /** Who asks, for the log. */
+  readonly by: LogFields;
+  /** Logs what was done, and by whom. */
+  audit(message: string, fields: LogFields): void;
+}
+
+/** Its answer is sent as JSON, or as a download if it is a buffer. */
+type Handler = (call: Call) => object | Promise<object>;
+
+interface Route {
+  readonly get?: Handler;
+  /** A POST that changes nothing. */
+  readonly post?: Handler;
+  /** A POST that needs the right to act. */
+  readonly act?: Handler;
+}
+
+/** By their paths under `/api/`. */
+export type Routes = ReadonlyMap<string, Route>;
+
+export function apiRoutes(observed: Observed, startedAt: number): Routes {
+  const { broker } = observed;
+  const { router, monitor } = broker;
+  const replays = new ReplayRuns(observed);
+  const queueOf = (name: string): Queue => router.queues.get(name) ?? notFound(`there is no queue '${name}'`);
+
+  const status = () => describeStatus(observed, startedAt);
+  const queues = () => {
+    const held = longestHeld(observed);
+    return Array.from(router.queues.values(), (queue) => describeQueue(queue, held.get(queue.name)));
+  };
+  const exchanges = () => Array.from(router.exchanges.values(), (exchange) => describeExchange(observed, exchange));
+  const snapshot = (): SnapshotAnswer => ({
+    status: status(),
+    queues: queues(),
+    exchanges: exchanges(),
+    rules: observed.rules(),
+    downlink: observed.downlink(),
+  });
+
+  /** An action with no parameters but its name, which is answered once its change is on disk. */
+  const action = (message: string, act: (name: string) => object | Promise<object>): Route => ({
+    async act({ name, body, audit }) {
+      await body(NO_BODY);
+      const answer = await act(name);
+      audit(message, { ...answer });
+      await stored();
+      return answer;
+    },
+  });
+  const stored = async (): Promise<void> => {
+    if (await new Promise((resolve) => broker.storage.whenDurable(resolve))) return;
+    throw new HttpError(503, 'it is done, but the store cannot be written yet: a restart now could undo it');
+  };
+
+  return new Map<string, Route>(
+    Object.entries({
+      status: { get: status },
+      snapshot: { get: snapshot },
+      exchanges: { get: exchanges },
+      rules: { get: () => observed.rules() },
+      paths: { get: ({ query }) => observed.paths(query(PATHS_QUERY).topic) },
+      downlink: { get: () => observed.downlink() },
+
+      queues: { get: queues },
+      'queues/NAME': { get: ({ name }) => detailQueue(broker, queueOf(name), longestHeld(observed).get(name)) },
+      'queues/NAME/messages': {
+        get: ({ name, query }) => browseQueue(queueOf(name), query(MESSAGES_QUERY), monitor.clock),
+      },
+      'queues/NAME/body': { get: ({ name, query }) => messageAt(queueOf(name), query(BODY_QUERY).position).body },
+      'queues/NAME/purge': action('queue purged', (queue): PurgeAnswer => ({ queue, purged: queueOf(queue).purge() })),
+
+      consumers: {
+        get({ query }) {
+          const { queue } = query(CONSUMERS_QUERY);
+          return listConsumers(observed, queue === undefined ? undefined : queueOf(queue).name);
+        },
+      },
+      'consumers/NAME': { get: ({ name }) => findConsumer(observed, name) },
+      'consumers/NAME/close': action('consumer closed', (id) => {
+        const consumer = findConsumer(observed, id);
+        observed.amqp.closeConsumer(consumer.id);
+        return { consumer };
+      }),
+
+      devices: { get: ({ query }) => findDevices(observed.mqtt.devices(), query(DEVICES_QUERY)) },
+
+      explain: { post: async ({ body }) => observed.explain(await body(EXPLAIN_BODY)) },
+      replay: { act: async ({ body, audit }) => replays.run(await body(REPLAY_BODY), audit) },
+      reload: {
+        async act({ body, by }) {
+          await body(NO_BODY);
+          const { changes, error } = observed.reloader.reload(by);
+          if (error !== undefined) throw new HttpError(422, error);
+          return { changes };
+        },
+      },
+    } satisfies Record<string, Route>),
+  );
+}
