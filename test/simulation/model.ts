@@ -193,12 +193,10 @@ export class Model {
       }
     }
     const missed = this.#missed(message, all).filter(({ maySetAside }) => maySetAside);
-    if (
-      message.setAside.length - message.spareCopies > (all.length > 0 ? missed.length : 1) &&
-      !isUpset(all, Infinity)
-    ) {
-      const text = `${message.setAside.length} copies of ${message} are set aside, for ${missed.length} that missed it`;
-      throw new Violation(`repeated: ${text}`, [message]);
+    const most = (all.length > 0 ? missed.length : 1) + message.spareCopies;
+    if (message.setAside.length > most && !isUpset(all, Infinity)) {
+      const text = `astray: ${message.setAside.length} copies of ${message} are set aside, where ${most} may be`;
+      throw new Violation(text, [message]);
     }
   }
 

@@ -17,7 +17,7 @@ for (const folder of ['features', 'faults']) {
 /** These find faults that are not mended yet, so they run only when they are asked for. */
 const LEFT_OUT = [
   'presence',
-  'publish-rate',
+
   'shared-subscriptions',
   'floods',
   'forgotten-session',

@@ -1,10 +1,11 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { PROTOCOL_HEADER } from '../../../src/amqp/frames.js';
 import { Tagged } from '../../../src/message/field-value.js';
 import { frame, frames, headerFrame, methodFrame, startOk, table, WireClient } from '../../support/amqp-wire.js';
 import { amqpChannel, bodies, consume } from '../../support/clients.js';
+import { manualClock } from '../../support/clock.js';
 import { runGateway } from '../../support/gateway.js';
 
 const publish = methodFrame(1, 'basic.publish');
@@ -62,21 +63,20 @@ test('tuning beyond what was offered, and skipping the login, are refused', asyn
   expect((await (await WireClient.greeted(port)).call(1, 'channel.open')).replyCode).toBe(504);
 });
 
-test('a silent client gets heartbeats, is dropped after two intervals, and its messages come back', async (context) => {
-  const port = (await runGateway('queues: { q: {} }')).port('amqp');
-  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
-  context.onTestFinished(() => vi.useRealTimers() && undefined);
+test('a silent client gets heartbeats, is dropped after two intervals, and its messages come back', async () => {
+  const clock = manualClock();
+  const port = (await runGateway('queues: { q: {} }', { clock })).port('amqp');
   const client = await WireClient.open(port, { heartbeat: 1 });
   client.send(1, 'basic.publish', { routingKey: 'q', body: 'a' });
   await client.call(1, 'basic.get', { queue: 'q' });
   const other = await WireClient.open(port);
   await other.call(1, 'basic.consume', { queue: 'q' });
   for (let beat = 1; beat <= 4; beat++) {
-    vi.advanceTimersByTime(500);
+    clock.advance(500);
     while (client.heartbeats < beat) await once(client, 'change');
   }
   expect([client.isClosed, other.inbox]).toEqual([false, []]);
-  vi.advanceTimersByTime(500);
+  clock.advance(500);
   expect(await other.next(1)).toMatchObject({ body: 'a', redelivered: true });
   await client.closed;
 });
