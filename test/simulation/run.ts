@@ -20,6 +20,7 @@ const LEFT_OUT = [
 
   'shared-subscriptions',
   'floods',
+  'strangers',
   'forgotten-session',
   'stalled-readers',
   'crowded-disk',

@@ -100,7 +100,7 @@ export class Publisher extends Backend {
   }
 
   async prepare(channel): Promise<void> {
-    await channel.checkExchange(this.exchange);
+    if (this.exchange) await channel.checkExchange(this.exchange);
   }
 
   /** Without a connection, the message is not sent. */

@@ -19,6 +19,8 @@ export class Device {
   destination;
   host;
   socket;
+  /** How many times it has sent a CONNECT. */
+  connections = 0;
   isOnline = false;
   isSubscribed = false;
   #wantsOnline = false;
@@ -106,6 +108,7 @@ export class Device {
         will,
         properties,
       };
+      this.connections++;
       if (this.socket === socket) this.#send({ cmd: 'connect', ...fields });
     });
     this.socket = socket;
@@ -131,17 +134,6 @@ export class Device {
     this.#isStalled = false;
     this.socket?.resume();
     for (const [packet, writtenAt] of this.#withheld.splice(0)) this.#take(packet, writtenAt);
-  }
-
-  /** Comes back with a new session that ends with its connection, and leaves. */
-  async endSession(): Promise<void> {
-    this.leave();
-    Object.assign(this, { isPersistent: false, will: undefined, mayLoseSession: true });
-    this.#subscriptions = [];
-    await this.world.time.sleep(100);
-    this.connect();
-    await this.world.until(`${this.name} connects`, () => this.isOnline);
-    this.leave();
   }
 
   #nextId(): number {

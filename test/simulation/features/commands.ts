@@ -17,6 +17,8 @@ export function setUp(world, random) {
 
   const devices = Array.from({ length: random.between(1, 4) }, (_, index) => {
     const destination = model.destination(`door-${index}`, { maySetAside: true });
+    // Until the upstream notices a cut link, it goes on giving commands to it, and later ones overtake them.
+    destination.isOrdered = local || !world.has('cut-links');
     // The upstream drops a command that expires there.
     if (!local) destination.dropped = () => world.counted(({ queues }) => queues.commands?.expired);
     const device = world.device(destination.name, {
