@@ -19,6 +19,7 @@ import { announce } from './presence.js';
 import { Retained } from './retained.js';
 import { Sessions } from './session/sessions.js';
 import { Subscriptions } from './session/subscriptions.js';
+import { SystemTopics } from './system-topics.js';
 import { type QoS, Reason } from './wire/protocol.js';
 
 export interface MqttServices {
@@ -64,6 +65,8 @@ export class MqttServer {
       connects: 0,
       received: 0,
       sent: 0,
+      receivedBytes: 0,
+      sentBytes: 0,
       get sessions() {
         return sessions.byId.size;
       },
@@ -72,8 +75,9 @@ export class MqttServer {
       },
     };
     this.#broker = broker;
+    const systemTopics = new SystemTopics(monitor, index, this.counts);
     const rates = new PublishRates(monitor.clock);
-    this.#context = { monitor, storage, auth, hooks, rates, sessions, dispatcher, counts: this.counts };
+    this.#context = { monitor, storage, auth, hooks, rates, sessions, dispatcher, systemTopics, counts: this.counts };
     this.#presence = options.presence;
     dispatcher.replies.replyQueue = options.replyQueue;
   }
@@ -177,6 +181,7 @@ export class MqttServer {
     this.#isClosed = true;
     this.#consume([]);
     for (const connection of this.#connections) connection.close(Reason.shuttingDown, 'gateway stopped');
+    this.#context.systemTopics.stop();
     sessions.stop();
     dispatcher.retained.stop();
     await new Promise((resolve) => storage.whenDurable(resolve));

@@ -24,6 +24,7 @@ export interface LinkHandler {
   readonly name?: string;
   /** The chunk is the handler's to keep. */
   received(chunk: Buffer): void;
+  sent?(bytes: number): void;
   /** Output has room again, after `isCongested` said that it had none. */
   drained(): void;
   /** Called once, however the connection ended. */
@@ -102,6 +103,7 @@ export class Link implements MemoryHolder {
     const output = this.#output;
     if (!output) return;
     this.#output = undefined;
+    this.#handler?.sent?.(output.length);
     const queued = this.stream.writable ? output.sendTo(this.stream) : undefined;
     if (queued && this.stream.writableNeedDrain) this.#charge(queued);
     if (this.#owesDrain) this.#monitor.scheduler.soon(() => this.#drain());

@@ -77,10 +77,15 @@ export class Connection implements LinkHandler, MemoryHolder {
   received(chunk: Buffer): void {
     if (this.#isEnded) return;
     this.#framer.push(chunk);
+    this.#context.counts.receivedBytes += chunk.length;
     this.heardAt = this.#context.monitor.clock.now();
     if (!this.#isWaiting) this.#read();
     else if (this.#isReadAheadFull) this.#link.pause();
     this.#account();
+  }
+
+  sent(bytes: number): void {
+    this.#context.counts.sentBytes += bytes;
   }
 
   drained(): void {

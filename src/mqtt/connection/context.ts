@@ -3,6 +3,7 @@ import type { Storage } from '../../broker/storage.js';
 import type { Monitor } from '../../monitor/monitor.js';
 import type { Dispatcher } from '../dispatcher.js';
 import type { Sessions } from '../session/sessions.js';
+import type { SystemTopics } from '../system-topics.js';
 import type { Hooks } from './hooks.js';
 import type { PublishRates } from './publish-rate.js';
 
@@ -15,5 +16,6 @@ export interface Context {
   readonly rates: PublishRates;
   readonly sessions: Sessions;
   readonly dispatcher: Dispatcher;
-  readonly counts: { connections: number; connects: number; received: number; sent: number };
+  readonly systemTopics: SystemTopics;
+  readonly counts: Record<'connections' | 'connects' | 'received' | 'sent' | 'receivedBytes' | 'sentBytes', number>;
 }

@@ -256,7 +256,7 @@ export class ProtocolHandler implements SessionConnection {
   #accept({ properties, keepAliveSeconds }: Connect, isResumed: boolean, isIdAssigned: boolean): void {
     const [session, link, { version }] = [this.#session, this.#link, this.#protocol];
     if (!session) return;
-    const { monitor, counts } = this.#context;
+    const { monitor, counts, systemTopics } = this.#context;
     writeConnack(link.out, version, Reason.success, isResumed, {
       receiveMaximum: RECEIVE_MAXIMUM,
       topicAliasMaximum: TOPIC_ALIAS_MAXIMUM,
@@ -268,6 +268,7 @@ export class ProtocolHandler implements SessionConnection {
     counts.connections++;
     counts.connects++;
     session.sendQueue.connect(this.#sender);
+    for (const { request } of session.subscriptions.values()) systemTopics.subscribed(session, request, false);
     this.#source.opened(keepAliveSeconds);
   }
 
@@ -281,7 +282,7 @@ export class ProtocolHandler implements SessionConnection {
   }
 
   /** The answer waits until the change is stored. */
-  #answer(session: Session, header: number, id: number, { codes, replays, isChanged }: Outcome): void {
+  #answer(session: Session, header: number, id: number, { codes, granted, replays, isChanged }: Outcome): void {
     const owed = this.#context.dispatcher.retained.count > 0 ? replays : [];
     for (const request of owed) session.retainedFeed.add(request);
     this.#receiver?.commit();
@@ -289,6 +290,9 @@ export class ProtocolHandler implements SessionConnection {
       if (!stored && isChanged && session.mailbox) this.storeFailed();
       if (!this.#isEnded) writeCodes(this.#link.out, this.version, header, id, codes);
       if (owed.length > 0) session.retainedFeed.start(owed);
+      const isOwed = new Set(replays);
+      for (const request of this.#isEnded ? [] : granted)
+        this.#context.systemTopics.subscribed(session, request, isOwed.has(request));
     });
   }
 

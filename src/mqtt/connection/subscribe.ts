@@ -21,7 +21,8 @@ const OPTIONS = ['qos', 'nl', 'rap', 'subscriptionIdentifier'] as const;
 export interface Outcome {
   /** One for each filter. */
   readonly codes: number[];
-  /** The subscriptions that are owed their retained messages. */
+  readonly granted: FilterRequest[];
+  /** Those of them that are owed their retained messages. */
   readonly replays: FilterRequest[];
   /** Whether there is anything new to store. */
   isChanged: boolean;
@@ -49,7 +50,7 @@ export function subscribe(
   session: Session,
   monitor: Monitor,
 ): Outcome {
-  const outcome: Outcome = { codes: [], replays: [], isChanged: false };
+  const outcome: Outcome = { codes: [], granted: [], replays: [], isChanged: false };
   for (const request of requests) {
     const code = request ? judge(session, request, monitor) : Reason.notAuthorized;
     outcome.codes.push(code);
@@ -58,6 +59,7 @@ export function subscribe(
     const earlier = session.subscriptions.get(topic)?.request;
     outcome.isChanged ||= !earlier || OPTIONS.some((name) => earlier[name] !== request[name]);
     session.subscribe(request);
+    outcome.granted.push(request);
     if (!isShared(topic) && (rh === 0 || (rh === 1 && !earlier))) outcome.replays.push(request);
   }
   return outcome;
@@ -81,7 +83,7 @@ export function unsubscribe(
     session.unsubscribe(topic);
     return Reason.success;
   });
-  return { id, codes, replays: [], isChanged: codes.includes(Reason.success) };
+  return { id, codes, granted: [], replays: [], isChanged: codes.includes(Reason.success) };
 }
 
 /** The QoS granted, or why a session may not have this subscription. It also vets each restored one. */
