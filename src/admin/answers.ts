@@ -20,8 +20,20 @@ export interface StatusAnswer {
   readonly store: Counts<'fileBytes' | 'freeBytes' | 'diskBytes'> & { readonly pressure: string };
   readonly memoryBytes: number;
   readonly upstream: UpstreamAnswer | null;
+  readonly bridges: readonly BridgeAnswer[];
   readonly drops: Counts;
   readonly limitHits: Counts;
+}
+
+export interface BridgeAnswer {
+  readonly name: string;
+  readonly url: string;
+  readonly clientId: string;
+  readonly isConnected: boolean;
+  /** Of MQTT, while it is connected. */
+  readonly version: string | null;
+  readonly problems: readonly string[];
+  readonly counts: Counts<'received' | 'sent' | 'refused' | 'echoes' | 'reconnects' | 'sessionsLost'>;
 }
 
 export interface UpstreamAnswer {
@@ -47,6 +59,8 @@ export interface QueueAnswer {
   readonly depth: number;
   readonly bytes: number;
   readonly unacked: number;
+  /** Requeued, and waiting out a retry delay. */
+  readonly delayed: number;
   readonly consumers: number;
   /** The longest that an AMQP client has held one of its messages unacknowledged. */
   readonly heldMs: number | undefined;

@@ -3,7 +3,7 @@
 
 import { type Metric, Registry } from 'prom-client';
 import type { Queue } from '../broker/queue.js';
-import type { Counts, StatusAnswer } from './answers.js';
+import type { BridgeAnswer, Counts, StatusAnswer } from './answers.js';
 import type { CommitTimes } from './commit-times.js';
 import type { Observed } from './observed.js';
 
@@ -26,6 +26,7 @@ export async function renderMetrics(observed: Observed, status: StatusAnswer, co
     ...routingFamilies(observed, status),
     ...queueFamilies([...observed.broker.router.queues.values()]),
     ...upstreamFamilies(status),
+    ...bridgeFamilies(status),
     ...processFamilies(status, commits),
   ];
   for (const [suffix, help, samples, type = suffix.endsWith('_total') ? 'counter' : 'gauge'] of families) {
@@ -74,6 +75,7 @@ function queueFamilies(queues: readonly Queue[]): Family[] {
     ['queue_depth', 'Messages waiting in a queue.', byQueue((queue) => queue.depth)],
     ['queue_bytes', 'Body bytes waiting in a queue.', byQueue((queue) => queue.backlog.bytes)],
     ['queue_unacked', 'Messages out with consumers.', byQueue((queue) => queue.unacked)],
+    ['queue_delayed', 'Requeued messages that wait out a retry delay.', byQueue((queue) => queue.delayed)],
     ['queue_consumers', 'Consumers of a queue.', byQueue((queue) => queue.consumerCount)],
     ['queue_damaged', '1 if a queue cannot be read from the store.', byQueue((queue) => Number(queue.isDamaged))],
     ['queue_published_total', 'Messages that entered a queue.', byQueue((queue) => queue.counts.published)],
@@ -96,6 +98,26 @@ function upstreamFamilies({ upstream }: StatusAnswer): Family[] {
     ['outbox_depth', 'Messages that the upstream has not confirmed.', byOutbox((outbox) => outbox.depth)],
     ['outbox_age_seconds', 'How long the oldest unsent message has waited.', byOutbox((outbox) => outbox.ageMs / 1000)],
     ...Object.entries(upstream.counts).map(([name, n]): Family => [`upstream_${name}_total`, `Upstream: ${name}.`, n]),
+  ];
+}
+
+function bridgeFamilies({ bridges }: StatusAnswer): Family[] {
+  if (bridges.length === 0) return [];
+  const byBridge = each('bridge', bridges);
+  const count = (name: keyof BridgeAnswer['counts']): Sample[] => byBridge(({ counts }) => counts[name]);
+  return [
+    ['bridge_connected', '1 while connected to the remote broker.', byBridge((bridge) => Number(bridge.isConnected))],
+    [
+      'bridge_problems',
+      'Refused logins and filters, outages and lost sessions.',
+      byBridge((bridge) => bridge.problems.length),
+    ],
+    ['bridge_received_total', 'Publishes taken in.', count('received')],
+    ['bridge_sent_total', 'Commands that the remote broker acknowledged.', count('sent')],
+    ['bridge_refused_total', 'Commands that the remote broker refused.', count('refused')],
+    ['bridge_echoes_total', 'Commands that came back, and were left out.', count('echoes')],
+    ['bridge_reconnects_total', 'Connections that were lost.', count('reconnects')],
+    ['bridge_sessions_lost_total', 'Times that the remote broker had lost the session.', count('sessionsLost')],
   ];
 }
 

@@ -34,6 +34,7 @@ export interface Observed {
     consumers(): Iterable<Omit<ConsumerAnswer, 'heldMs'> & { readonly heldSince: number | undefined }>;
     closeConsumer(id: number): boolean;
   };
+  readonly bridges: { status(): StatusAnswer['bridges'] };
   readonly upstream: { status(): UpstreamState | undefined };
   readonly reloader: { readonly refusal: string | undefined; reload(by: LogFields): ReloadAnswer };
   rules(): RuleAnswer[];

@@ -13,6 +13,7 @@ export function describeQueue(queue: Queue, heldMs: number | undefined): QueueAn
     depth: queue.depth,
     bytes: queue.backlog.bytes,
     unacked: queue.unacked,
+    delayed: queue.delayed,
     consumers: queue.consumerCount,
     heldMs,
     damaged: queue.isDamaged,

@@ -43,6 +43,7 @@ export function describeStatus(observed: Observed, startedAt: number): StatusAns
     store: { pressure: observed.store.pressure, ...observed.store.space },
     memoryBytes: process.memoryUsage.rss(),
     upstream: describeUpstream(observed),
+    bridges: observed.bridges.status(),
     drops: Object.fromEntries(monitor.drops),
     limitHits: Object.fromEntries(monitor.limitHits),
   };

@@ -118,10 +118,10 @@ export class Channel {
         this.#settle(method.deliveryTag, method.multiple, 'ack');
         break;
       case 'basic.nack':
-        this.#settle(method.deliveryTag, method.multiple, method.requeue ? 'requeue' : 'reject');
+        this.#settle(method.deliveryTag, method.multiple, method.requeue ? 'returned' : 'reject');
         break;
       case 'basic.reject':
-        this.#settle(method.deliveryTag, false, method.requeue ? 'requeue' : 'reject');
+        this.#settle(method.deliveryTag, false, method.requeue ? 'failed' : 'reject');
         break;
       case 'basic.get':
         this.#deliveries.get(this.#queueName(method.queue), method.noAck);

@@ -6,7 +6,7 @@ import { Refusal } from '../broker/refusal.js';
 import type { Message } from '../message/message.js';
 import { costOf } from '../monitor/scheduler.js';
 import type { Method } from './codec.js';
-import { type Deliveries, encodeTag } from './deliveries.js';
+import { asDelivered, type Deliveries, encodeTag } from './deliveries.js';
 import { ConnectionError } from './errors.js';
 import { REPLY_QUEUE, type ReplyTarget, randomName } from './session.js';
 import type { ChannelConsumer } from './unacknowledged.js';
@@ -133,7 +133,7 @@ class QueueConsumer implements Consumer, ChannelConsumer {
 
   deliver(delivery: Delivery): void {
     const deliveries = this.#deliveries;
-    const { message } = delivery;
+    const message = asDelivered(delivery);
     if (deliveries.divertsOversized(delivery, message)) {
       // It fills neither the prefetch nor the socket, so nothing else would bound this work.
       this.#isPaused = !deliveries.writer.session.monitor.scheduler.admit('move', this.#proceed, costOf(message.size));

@@ -144,7 +144,11 @@ export class Deliveries {
       this.#prefetched--;
       consumer.settled();
     }
-    if (outcome === 'requeue') requeue(all.map(({ delivery }) => delivery));
+    if (outcome === 'failed' || outcome === 'returned')
+      requeue(
+        all.map(({ delivery }) => delivery),
+        outcome,
+      );
     else for (const { delivery } of all) delivery[outcome]();
     if (this.#waiting.size > 0) this.#wakeSoon();
   }
@@ -170,12 +174,12 @@ export class Deliveries {
   recover(method: Method<'basic.recover' | 'basic.recover-async'>): void {
     if (!method.requeue) throw new ConnectionError('NOT_IMPLEMENTED', 'requeue=false');
     if (method.name === 'basic.recover') this.writer.send('basic.recover-ok', {});
-    this.settle(this.unacknowledged.take(0, true), 'requeue');
+    this.settle(this.unacknowledged.take(0, true), 'returned');
   }
 
   close(): void {
     this.#isFlowing = false;
-    this.settle(this.#toReject.splice(0).concat(this.unacknowledged.take(0, true)), 'requeue');
+    this.settle(this.#toReject.splice(0).concat(this.unacknowledged.take(0, true)), 'failed');
   }
 
   #getFrom(queue: Queue, noAck: boolean, mayWait = true): void {
@@ -183,12 +187,13 @@ export class Deliveries {
     const delivery = queue.get();
     if (!delivery) {
       // The queue's count includes messages that are held until their commit, so a client expects them.
-      const isDue = mayWait && queue.depth > 0 && !queue.isDamaged;
+      const isDue = mayWait && queue.depth > 0 && !queue.isDamaged && !queue.hasTooManyDelayed;
       if (isDue) writer.afterCommit((stored) => this.#getFrom(queue, noAck, stored));
       else writer.send('basic.get-empty', {});
       return;
     }
-    const { message, redelivered } = delivery;
+    const { redelivered } = delivery;
+    const message = asDelivered(delivery);
     if (this.divertsOversized(delivery, message)) {
       writer.afterCommit(() => this.#getFrom(queue, noAck));
       return;
@@ -216,6 +221,11 @@ export class Deliveries {
   #wakeSoon(): void {
     this.writer.session.waking.add(this);
   }
+}
+
+/** The message, with the count that a quorum queue adds to a redelivery. */
+export function asDelivered({ message, returns }: Delivery): Message {
+  return returns === 0 ? message : message.withHeaders({ 'x-delivery-count': returns });
 }
 
 /** How long the client may take to settle a delivery. */

@@ -1,6 +1,7 @@
 // Declaring what exists succeeds only if the declaration means the same. Arguments that mean nothing do not count.
 
 import type { Queue } from '../broker/queue.js';
+import { RETRY_ARGUMENTS } from '../broker/queue-options.js';
 import { describe, Refusal } from '../broker/refusal.js';
 import type { ExchangeSpec, QueueSpec } from '../broker/specs.js';
 import { type FieldValue, fingerprint, toJson } from '../message/field-value.js';
@@ -19,7 +20,11 @@ const QUEUE_ARGUMENTS = Object.entries<FieldValue | undefined>({
   'x-overflow': 'drop-head',
   'x-single-active-consumer': false,
   'x-delivery-limit': undefined,
+  ...Object.fromEntries(RETRY_ARGUMENTS.map((name) => [name, undefined])),
 });
+
+/** RabbitMQ users set these by policy, so a client need not repeat them for a queue from the configuration. */
+const USUALLY_BY_POLICY: readonly string[] = ['x-delivery-limit', ...RETRY_ARGUMENTS];
 
 /** They count in RabbitMQ, though they change nothing here. */
 const STORAGE_ARGUMENTS = Object.entries<FieldValue | undefined>({
@@ -52,10 +57,12 @@ export function checkSameQueue(received: QueueSpec, { spec: current }: Queue, is
     received.arguments.get(name) ?? fallback,
     current.arguments.get(name) ?? fallback,
   ];
+  const optional = isConfigured ? [...USUALLY_BY_POLICY, ...(current.policyArguments ?? [])] : [];
+  const counted = QUEUE_ARGUMENTS.filter(([name]) => received.arguments.has(name) || !optional.includes(name));
   checkSame('queue', current.name, [
     ['durable', received.durable, current.durable],
     ['auto_delete', received.autoDelete, current.autoDelete],
-    ...QUEUE_ARGUMENTS.map(([name, usual]) => compare(name, isConfigured ? usual : undefined)),
+    ...counted.map(([name, usual]) => compare(name, isConfigured ? usual : undefined)),
     ...(isConfigured ? [] : STORAGE_ARGUMENTS.map(([name, usual]) => compare(name, usual))),
   ]);
 }

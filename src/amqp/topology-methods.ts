@@ -1,6 +1,6 @@
 import { bindingId } from '../broker/exchanges/exchange.js';
 import type { Queue } from '../broker/queue.js';
-import { queueOptions } from '../broker/queue-options.js';
+import { checkNewQueue, QueueArguments } from '../broker/queue-options.js';
 import { describe, Refusal } from '../broker/refusal.js';
 import { type BindingSpec, EXCHANGE_TYPES, type ExchangeSpec, type QueueSpec } from '../broker/specs.js';
 import type { Method } from './codec.js';
@@ -102,12 +102,17 @@ function findOrCreateQueue(session: Session, method: Declare, given: string): Qu
 }
 
 function createQueue(session: Session, spec: QueueSpec, { queue: given, exclusive }: Declare): Queue {
-  const { deadLetterExchange } = queueOptions(spec);
+  const { deadLetterExchange, retry } = checkNewQueue(spec);
+  const isQuorum = spec.arguments.get('x-queue-type') === 'quorum';
+  // As in RabbitMQ. Only the file, or a client that asks for retries, can give a classic queue a limit.
+  if (spec.arguments.has('x-delivery-limit') && !isQuorum && !retry) {
+    new QueueArguments(spec.name, spec.arguments).refuse('x-delivery-limit', 'only a quorum queue takes it');
+  }
   if (deadLetterExchange !== undefined) {
     session.authorize('read', 'queue', spec.name);
     session.authorize('write', 'exchange', deadLetterExchange);
   }
-  if (spec.arguments.get('x-queue-type') === 'quorum' && (!spec.durable || spec.autoDelete || given === '')) {
+  if (isQuorum && (!spec.durable || spec.autoDelete || given === '')) {
     const rule = 'a quorum queue is named and durable, and neither exclusive nor auto-delete';
     throw new Refusal('PRECONDITION_FAILED', `invalid property for ${describe('queue', spec.name)}: ${rule}`);
   }
@@ -129,9 +134,9 @@ export function deleteQueue(writer: ChannelWriter, method: Method<'queue.delete'
   if (queue.spec.isProxy && session.broker.topology.isDeclared(queue)) {
     throw new Refusal('ACCESS_REFUSED', `${it} lives on the upstream: delete it there`);
   }
-  if (method.ifEmpty && queue.depth > 0) throw new Refusal('PRECONDITION_FAILED', `${it} not empty`);
+  const messageCount = queue.depth + queue.delayed;
+  if (method.ifEmpty && messageCount > 0) throw new Refusal('PRECONDITION_FAILED', `${it} not empty`);
   if (method.ifUnused && queue.consumerCount > 0) throw new Refusal('PRECONDITION_FAILED', `${it} in use`);
-  const messageCount = queue.depth;
   session.broker.topology.deleteQueue(queue);
   writer.answer(method, 'queue.delete-ok', { messageCount }, ifDurable(queue, 'attempt'));
 }

@@ -1,8 +1,8 @@
-import type { Delivery } from '../broker/delivery.js';
+import type { Delivery, Return } from '../broker/delivery.js';
 import type { Queue } from '../broker/queue.js';
 import { Refusal } from '../broker/refusal.js';
 
-export type Outcome = 'ack' | 'moved' | 'reject' | 'requeue';
+export type Outcome = 'ack' | 'moved' | 'reject' | Return;
 
 /** A consumer of a queue, as its channel sees it. */
 export interface ChannelConsumer {

@@ -121,7 +121,7 @@ export class Broker implements QueueHost<Queue> {
     const { reason, detail } = death;
     const { deadLetterExchange } = queue.options;
     const exchange = deadLetterExchange === undefined ? undefined : this.router.exchanges.get(deadLetterExchange);
-    let keeper = queue.spec.isDownlink ? queue : undefined;
+    let keeper = queue.spec.isDownlink || reason === 'delivery_limit' ? queue : undefined;
     if (exchange) {
       const explained = detail === undefined ? message : message.withHeaders({ 'causeway-reason': detail });
       const letter = toDeadLetter(queue, explained, reason, this.monitor.clock.wall(), this.router.queues);

@@ -17,6 +17,9 @@ export interface Death {
   readonly missedBy?: Destination | undefined;
 }
 
+/** How a consumer gave a message back, in the words of `x-delayed-retry-type`. */
+export type Return = 'failed' | 'returned';
+
 /** Keeps count of the set-aside messages in a queue. */
 export interface Tally {
   remove(stored: Message): void;
@@ -31,11 +34,9 @@ export interface Source {
   readonly passesDeadOn: boolean;
   readonly tally: Tally | undefined;
   settle(delivery: Delivery, outcome: 'acked' | 'moved' | Death): void;
-  restore(deliveries: readonly Delivery[]): void;
+  restore(deliveries: readonly Delivery[], how: Return | undefined): void;
+  returnsOf(delivery: Delivery): number;
 }
-
-/** How often each message has come back to a queue with a delivery limit. A restart begins the count again. */
-const returns = new WeakMap<Entry, number>();
 
 /** A message that is out with a consumer. Exactly one of `ack`, `moved`, `reject` and `requeue` must follow. */
 export class Delivery {
@@ -66,6 +67,11 @@ export class Delivery {
     return this.entry.redelivered;
   }
 
+  /** How often consumers have given it back, where its queue counts that. */
+  get returns(): number {
+    return this.entry.redelivered ? this.queue.returnsOf(this) : 0;
+  }
+
   /** When it entered the queue, or up to one commit earlier. */
   get arrivedAt(): number {
     return this.entry.page.createdAt;
@@ -89,24 +95,18 @@ export class Delivery {
   reject(reason: DeathReason = 'rejected', detail?: string, missedBy?: Destination): void {
     this.queue.settle(this, { reason, detail, missedBy, expiresAt: this.expiresAt });
   }
-
-  /** For `Queue`: counts that it is coming back, and says whether that is once too often. */
-  exceedsLimitOnReturn(): boolean {
-    const { deliveryLimit } = this.queue.options;
-    if (deliveryLimit === Infinity) return false;
-    const count = (returns.get(this.entry) ?? 0) + 1;
-    returns.set(this.entry, count);
-    return count > deliveryLimit;
-  }
 }
 
-/** Puts deliveries back in their old places, all of them before any is delivered again. */
-export function requeue(deliveries: Iterable<Delivery>): void {
+/**
+ * Puts deliveries back in their old places, all of them before any is delivered again. Without `how`, the cause is the
+ * gateway's own, such as a lost link, and it neither counts towards a delivery limit nor starts a retry delay.
+ */
+export function requeue(deliveries: Iterable<Delivery>, how?: Return): void {
   const byQueue = new Map<Source, Delivery[]>();
   for (const delivery of deliveries) {
     const group = byQueue.get(delivery.queue) ?? [];
     group.push(delivery);
     byQueue.set(delivery.queue, group);
   }
-  for (const [queue, group] of byQueue) queue.restore(group);
+  for (const [queue, group] of byQueue) queue.restore(group, how);
 }

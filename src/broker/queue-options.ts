@@ -4,10 +4,14 @@ import { describe, Refusal } from './refusal.js';
 import type { QueueSpec } from './specs.js';
 
 const OVERFLOWS = ['drop-head', 'reject-publish', 'reject-publish-dlx'] as const;
+const RETRY_TYPES = ['disabled', 'all', 'failed', 'returned'] as const;
+
+const QUORUM_DELIVERY_LIMIT = 20;
+
+export const RETRY_ARGUMENTS = ['x-delayed-retry-type', 'x-delayed-retry-min', 'x-delayed-retry-max'] as const;
 
 const STREAM_ONLY = ['x-max-age', 'x-stream-max-segment-size-bytes', 'x-initial-cluster-size'];
 const QUORUM_ONLY = [
-  'x-delivery-limit',
   'x-dead-letter-strategy',
   'x-quorum-initial-group-size',
   'x-max-in-memory-length',
@@ -23,6 +27,12 @@ export interface QueueOptions {
   readonly maxBytes: number;
   /** How often a message may be requeued. */
   readonly deliveryLimit: number;
+  /** A requeued message waits `minMs` times the number of its deliveries. */
+  readonly retry:
+    | { readonly type: (typeof RETRY_TYPES)[number]; readonly minMs: number; readonly maxMs: number }
+    | undefined;
+  /** Whether a redelivery says how many came before it. */
+  readonly countsReturns: boolean;
   /** How long an AMQP consumer may hold a message. */
   readonly consumerTimeoutMs: number;
   readonly overflow: (typeof OVERFLOWS)[number];
@@ -70,7 +80,8 @@ export class QueueArguments {
 export function queueOptions({ name, arguments: given }: QueueSpec): QueueOptions {
   const read = new QueueArguments(name, given);
   const isQuorum = read.oneOf('x-queue-type', ['classic', 'quorum']) === 'quorum';
-  const deliveryLimit = read.integer('x-delivery-limit', -1, Infinity) ?? -1;
+  const deliveryLimit = read.integer('x-delivery-limit', -1, Infinity) ?? (isQuorum ? QUORUM_DELIVERY_LIMIT : -1);
+  const retry = retryOf(given);
   for (const argument of given.keys()) {
     if (STREAM_ONLY.includes(argument)) read.refuse(argument, 'streams are not supported');
     if (QUORUM_ONLY.includes(argument) && !isQuorum) read.refuse(argument, 'only a quorum queue takes it');
@@ -88,12 +99,35 @@ export function queueOptions({ name, arguments: given }: QueueSpec): QueueOption
     maxLength: read.integer('x-max-length', 0, Infinity) ?? Infinity,
     maxBytes: read.integer('x-max-length-bytes', 0, Infinity) ?? Infinity,
     deliveryLimit: deliveryLimit < 0 ? Infinity : deliveryLimit,
+    retry,
+    countsReturns: isQuorum || deliveryLimit >= 0 || retry !== undefined,
     consumerTimeoutMs: positive(given, 'x-consumer-timeout') ?? Infinity,
     overflow: read.oneOf('x-overflow', OVERFLOWS),
     deadLetterExchange: read.shortString('x-dead-letter-exchange'),
     deadLetterRoutingKey: read.shortString('x-dead-letter-routing-key'),
     singleActiveConsumer: read.oneOf('x-single-active-consumer', [false, true]),
   };
+}
+
+/**
+ * Checks what `queueOptions` lets pass for the sake of queues that are stored already.
+ * @throws Refusal
+ */
+export function checkNewQueue(spec: QueueSpec): QueueOptions {
+  const read = new QueueArguments(spec.name, spec.arguments);
+  const minMs = read.integer('x-delayed-retry-min', 0, MAX_TTL_MS);
+  read.integer('x-delayed-retry-max', minMs ?? 0, MAX_TTL_MS);
+  if (read.oneOf('x-delayed-retry-type', RETRY_TYPES) !== 'disabled' && minMs === undefined) {
+    read.refuse('x-delayed-retry-type', 'x-delayed-retry-min is not set');
+  }
+  return queueOptions(spec);
+}
+
+function retryOf(given: FieldTable): QueueOptions['retry'] {
+  const type = RETRY_TYPES.find((known) => known === given.get('x-delayed-retry-type')) ?? 'disabled';
+  const minMs = positive(given, 'x-delayed-retry-min');
+  if (type === 'disabled' || minMs === undefined) return undefined;
+  return { type, minMs, maxMs: positive(given, 'x-delayed-retry-max') ?? MAX_TTL_MS };
 }
 
 /** For arguments that RabbitMQ 4.0 takes with any value, so that a stored queue may hold any. */

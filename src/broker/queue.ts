@@ -4,12 +4,13 @@ import type { Backlog } from './backlog/backlog.js';
 import { isHeld, type Lane } from './backlog/lane.js';
 import { unlessDamaged } from './backlog/unless-damaged.js';
 import { type Consumer, Consumers } from './consumers.js';
-import { type Death, type DeathReason, Delivery, type Tally } from './delivery.js';
+import { type Death, type DeathReason, Delivery, type Return, type Tally } from './delivery.js';
 import type { Destination } from './exchanges/exchange.js';
 import type { QueueHost } from './queue-host.js';
 import { type QueueOptions, queueOptions } from './queue-options.js';
 import { Reaper } from './reaper.js';
 import { describe, Refusal } from './refusal.js';
+import { Retries } from './retries.js';
 import { type DeclaredQueue, REJECTED_QUEUE } from './specs.js';
 import { DamagedError } from './storage.js';
 
@@ -32,6 +33,8 @@ export class Queue implements Destination {
   readonly #reaper: Reaper;
   /** Over their delivery limit, and waiting for the pace of expiry. They count as unacknowledged until then. */
   #spent: Delivery[] = [];
+  /** Unset until a message comes back that has to be counted. */
+  #retries: Retries | undefined;
   #isDispatching = false;
   #cancelLease: Cancel | undefined;
 
@@ -55,6 +58,8 @@ export class Queue implements Destination {
     );
     this.#reaper.isTiming = backlog.depth > 0;
     backlog.onReleased = () => this.#offerReleased();
+    const retries = backlog.lanes.length > 0 ? this.#newRetries() : undefined;
+    if (retries?.recover()) this.#retries = retries;
     this.#reaper.lookAgainAt(0);
     this.renewLease();
   }
@@ -62,6 +67,16 @@ export class Queue implements Destination {
   /** Messages waiting for a consumer. */
   get depth(): number {
     return this.backlog.depth;
+  }
+
+  /** Requeued messages that wait out their retry delay. They are not in `depth`. */
+  get delayed(): number {
+    return this.#retries?.delayed ?? 0;
+  }
+
+  /** Each delayed message takes memory, so beyond a limit only those that are due again are delivered. */
+  get hasTooManyDelayed(): boolean {
+    return this.#retries !== undefined && this.#retries.delayed >= this.#host.monitor.limits.unacknowledged;
   }
 
   get consumerCount(): number {
@@ -179,7 +194,8 @@ export class Queue implements Destination {
 
   /** Drops the waiting messages and returns how many there were. */
   purge(): number {
-    const { depth } = this;
+    const depth = this.depth + this.delayed;
+    this.#retries?.purge();
     this.backlog.purge();
     this.tally?.clear();
     this.counts.purged += depth;
@@ -207,17 +223,22 @@ export class Queue implements Destination {
     }
   }
 
+  /** For `Delivery`. */
+  returnsOf({ entry }: Delivery): number {
+    return this.#retries?.countOf(entry) ?? 0;
+  }
+
   /** For `requeue`. */
-  restore(deliveries: readonly Delivery[]): void {
+  restore(deliveries: readonly Delivery[], how: Return | undefined): void {
     if (this.isDeleted) return;
     const { depth, bytes } = this.backlog;
     for (const delivery of deliveries) {
       delivery.entry.redelivered = true;
-      if (delivery.exceedsLimitOnReturn()) {
-        this.#spent.push(delivery);
+      if (how && this.options.countsReturns) {
+        this.#retry(delivery, how);
       } else {
         this.unacked--;
-        this.backlog.restore(delivery.lane, delivery.entry);
+        this.#putBack(delivery);
       }
     }
     this.#burySpent();
@@ -228,12 +249,14 @@ export class Queue implements Destination {
   /** Stops its timers, and leaves its messages in the store. */
   stop(): void {
     this.#reaper.stop();
+    this.#retries?.stop();
     this.#cancelLease?.();
   }
 
   destroy(): void {
     this.isDeleted = true;
     this.stop();
+    this.#retries?.destroy();
     this.backlog.destroy();
     for (const consumer of [...this.#consumers.all]) {
       this.#consumers.remove(consumer);
@@ -245,8 +268,38 @@ export class Queue implements Destination {
     return this.name === REJECTED_QUEUE ? Infinity : Math.min(this.options.messageTtlMs, message.ttlMs);
   }
 
+  #newRetries(): Retries {
+    const { monitor, storage } = this.#host;
+    return new Retries(monitor, this.spec.durable ? storage : undefined, this.backlog, () => {
+      const { depth, bytes } = this.backlog;
+      this.#retries?.release();
+      this.#trim(depth, bytes, true);
+      this.#dispatch();
+    });
+  }
+
+  #retry(delivery: Delivery, how: Return): void {
+    const { deliveryLimit, retry } = this.options;
+    const count = this.returnsOf(delivery) + 1;
+    if (count > deliveryLimit) {
+      this.#spent.push(delivery);
+      return;
+    }
+    const delayMs = retry?.type === 'all' || retry?.type === how ? Math.min(retry.minMs * count, retry.maxMs) : 0;
+    const dueAt = Math.min(this.#host.monitor.clock.now() + delayMs, delivery.expiresAt);
+    this.unacked--;
+    this.#retries ??= this.#newRetries();
+    this.#retries.restore(delivery.lane, delivery.entry, count, dueAt);
+  }
+
+  #putBack({ lane, entry }: Delivery): void {
+    this.#retries?.setOut(entry, false);
+    this.backlog.restore(lane, entry);
+  }
+
   #forget(delivery: Delivery, isMoved: boolean): void {
     const { tally } = this;
+    this.#retries?.forget(delivery.entry);
     if (tally && this.depth + this.unacked === 0) tally.clear();
     else if (tally) unlessDamaged(() => tally.remove(delivery.stored));
     delivery.lane.settle(delivery.entry, isMoved);
@@ -278,11 +331,13 @@ export class Queue implements Destination {
   #burySpent(): void {
     const spent = this.#spent.splice(0);
     for (const [index, delivery] of spent.entries()) {
-      if (!this.#reaper.admitReturned(delivery.entry)) {
+      if (!this.#reaper.admitReturned(delivery.entry, true)) {
         this.#spent = spent.slice(index).concat(this.#spent);
         return;
       }
-      delivery.reject('delivery_limit');
+      const { deliveryLimit, deadLetterExchange } = this.options;
+      const detail = `queue ${this.name} delivered it ${deliveryLimit + 1} times, which is over its delivery limit`;
+      delivery.reject('delivery_limit', deadLetterExchange === undefined ? detail : undefined);
     }
   }
 
@@ -303,7 +358,9 @@ export class Queue implements Destination {
     }
     this.unacked++;
     this.counts.delivered++;
-    return new Delivery(this, lane, this.backlog.take(lane));
+    const entry = this.backlog.take(lane);
+    this.#retries?.setOut(entry, true);
+    return new Delivery(this, lane, entry);
   }
 
   /** The lane whose head is to be delivered next. */
@@ -313,7 +370,7 @@ export class Queue implements Destination {
       if (!this.#reaper.expire(now)) return undefined;
       for (const lane of this.backlog.lanes) {
         const head = lane.depth > 0 && lane.head();
-        if (head && !isHeld(head)) return lane;
+        if (head && !isHeld(head) && (!this.hasTooManyDelayed || this.#retries?.countOf(head))) return lane;
       }
     } catch (error) {
       this.#suspend(error);
@@ -329,8 +386,13 @@ export class Queue implements Destination {
     }
   }
 
+  /** A message over its delivery limit is kept even where the queue drops its other dead. */
+  #goesOn({ reason }: Death): boolean {
+    return this.passesDeadOn || reason === 'delivery_limit';
+  }
+
   #bury(delivery: Delivery, death: Death): void {
-    const goesOn = this.passesDeadOn;
+    const goesOn = this.#goesOn(death);
     const message = goesOn ? delivery.message : undefined;
     this.counts[death.reason === 'delivery_limit' ? 'rejected' : death.reason]++;
     this.#forget(delivery, goesOn);
@@ -347,9 +409,9 @@ export class Queue implements Destination {
   /** A message that was out with a consumer may have to be read again. If it cannot be, it stays in the queue. */
   #buryTaken(delivery: Delivery, death: Death): void {
     try {
-      if (this.passesDeadOn) delivery.lane.message(delivery.entry);
+      if (this.#goesOn(death)) delivery.lane.message(delivery.entry);
     } catch (error) {
-      this.backlog.restore(delivery.lane, delivery.entry);
+      this.#putBack(delivery);
       this.#suspend(error);
       return;
     }

@@ -103,8 +103,8 @@ export class Reaper {
   }
 
   /** Whether a message that came back may die now. If not, the queue is called back when it may. */
-  admitReturned(entry: Entry): boolean {
-    return !this.#queue.passesDeadOn || this.#admit(entry, true);
+  admitReturned(entry: Entry, goesOn = this.#queue.passesDeadOn): boolean {
+    return !goesOn || this.#admit(entry, true, goesOn);
   }
 
   /** The bounds that a `trim` has yet to reach. */
@@ -141,9 +141,9 @@ export class Reaper {
    * A queue's first death need not wait for a new turn, so that expiry keeps up with any rate of publishing. A dead
    * letter needs room in the store, so it does wait for the disk.
    */
-  #admit({ bodySize }: Entry, isFirst: boolean): boolean {
+  #admit({ bodySize }: Entry, isFirst: boolean, goesOn = this.#queue.passesDeadOn): boolean {
     const { scheduler } = this.#monitor;
-    const work = this.#queue.passesDeadOn ? 'move' : 'send';
+    const work = goesOn ? 'move' : 'send';
     if (!isFirst || scheduler.pauseReason(work) !== 'turn spent') {
       return scheduler.admit(work, this.#onDue, costOf(bodySize));
     }

@@ -44,6 +44,8 @@ export interface DeclaredExchange extends ExchangeSpec {
 }
 
 export interface DeclaredQueue extends QueueSpec {
+  /** A client may leave these out when it redeclares the queue, as if a RabbitMQ policy had set them. */
+  readonly policyArguments?: readonly string[];
   /** It stays in the gateway when there is an upstream. */
   readonly local?: boolean;
   /** It stands in for a queue on the upstream, and messages only pass through it. */

@@ -32,6 +32,7 @@ export function addConfigCommands(program: Command): void {
     .addOption(new Option('--payload-file <file>', 'read the payload from a file').conflicts('payload'))
     .addOption(new Option('-q, --qos <level>', 'the quality of service').choices(['0', '1', '2']).default('1'))
     .option('-r, --retain', 'set the retain flag')
+    .option('--from <bridge>', 'the bridge that it comes through, in place of a device')
     .option('--client-id <id>', "the device's client id", 'explain')
     .option('--username <name>', 'the user that the device logged in as')
     .option('--content-type <type>', 'the MQTT 5 content type')

@@ -9,5 +9,5 @@ export function configPath(command: Command): string | undefined {
 /** For commands other than `start`. They may run in a shell that lacks the gateway's secrets, and need none. */
 export async function readConfig(command: Command): Promise<Config> {
   const { loadConfig } = await import('../config/load.js');
-  return loadConfig(configPath(command), ['auth', 'upstream']);
+  return loadConfig(configPath(command), ['auth', 'upstream', 'bridges']);
 }

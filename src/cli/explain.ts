@@ -10,6 +10,7 @@ interface ExplainOptions {
   readonly payloadFile?: string;
   readonly qos: string;
   readonly retain?: boolean;
+  readonly from?: string;
   readonly clientId: string;
   readonly username?: string;
   readonly contentType?: string;

@@ -1,4 +1,4 @@
-import type { Counts, UpstreamAnswer } from '../admin/answers.js';
+import type { BridgeAnswer, Counts, UpstreamAnswer } from '../admin/answers.js';
 import {
   compareNames,
   formatAmount,
@@ -43,6 +43,7 @@ function describe(url: string, snapshot: Snapshot): string[] {
     labelled('AMQP', `${formatAmount(amqp.connections, 'connection')}, ${formatRate(perSecond.amqp)} in`),
     labelled('Store', `${formatBytes(store.fileBytes)}, with ${formatBytes(store.freeBytes)} free`),
     ...describeUpstream(status.upstream),
+    ...status.bridges.map(describeBridge),
     ...describeCounts('Dropped', status.drops),
     ...describeCounts('Limits', status.limitHits),
     '',
@@ -58,6 +59,14 @@ function describe(url: string, snapshot: Snapshot): string[] {
 function describeCounts(label: string, counts: Counts): string[] {
   return Object.entries(counts).map(([name, count], index) =>
     labelled(index ? '' : label, `${name}: ${formatCount(count)}`),
+  );
+}
+
+function describeBridge({ name, url, version, counts }: BridgeAnswer): string {
+  const state = version === null ? 'connecting' : `connected with MQTT ${version}`;
+  return labelled(
+    'Bridge',
+    `${name}: ${url} ${state}, ${formatCount(counts.received)} in, ${formatCount(counts.sent)} out`,
   );
 }
 

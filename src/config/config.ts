@@ -1,4 +1,5 @@
 import type { AuthOptions } from '../auth/auth-options.js';
+import type { BridgeOptions } from '../bridge/bridge-options.js';
 import type { Declarations } from '../broker/specs.js';
 import type { Limits } from '../monitor/limits.js';
 import type { ListenerOptions } from '../net/listener-options.js';
@@ -25,6 +26,7 @@ export interface Config {
   readonly rules: RuleSet;
   readonly downlink: readonly DownlinkRule[];
   readonly presence: { readonly exchange: string } | undefined;
+  readonly bridges: readonly BridgeOptions[];
   readonly upstream: UpstreamOptions | undefined;
   readonly auth: AuthOptions | undefined;
   readonly limits: Limits;

@@ -6,6 +6,7 @@ import { Files, systemMessage } from './files.js';
 import { formatProblem, type Problem, Report } from './report.js';
 import type { Settings } from './schema.js';
 import { buildAuth } from './sections/auth.js';
+import { buildBridges } from './sections/bridges.js';
 import { ExchangeNames } from './sections/exchange-names.js';
 import { buildListeners } from './sections/listeners.js';
 import { buildDownlink, buildRules, DEFAULT_EXCHANGE } from './sections/rules.js';
@@ -91,6 +92,7 @@ export function draft(
     rules: buildRules(settings, limits, report),
     downlink: buildDownlink(settings, limits, report),
     presence,
+    bridges: buildBridges(settings, files, report),
     upstream: buildUpstream(settings, files, report),
     auth: buildAuth(settings, files, report),
     limits,

@@ -74,6 +74,16 @@ const exchange = block({
   arguments: about(named(anyValue), 'Further AMQP arguments.'),
 });
 
+export const POLICY_OPTIONS = [
+  'messageTtl',
+  'expires',
+  'maxLength',
+  'maxLengthBytes',
+  'overflow',
+  'deadLetterExchange',
+  'deadLetterRoutingKey',
+] as const;
+
 const queue = block({
   bindings: about(bindings, 'The exchanges that feed it.'),
   type: about(oneOf(['classic', 'quorum']), 'The queue type on an upstream RabbitMQ.'),
@@ -88,14 +98,27 @@ const queue = block({
   ),
   deadLetterExchange: about(shortText, 'Gets messages that expire, overflow or are rejected.'),
   deadLetterRoutingKey: about(shortText, 'The routing key of dead letters. Default: their own.'),
+  retry: about(
+    block({
+      delay: duration('1ms', TEN_YEARS).describe('The wait after the first delivery. It grows by this much each time.'),
+      maxDelay: about(duration('1ms', TEN_YEARS), 'The longest wait. Default: no limit.'),
+    }),
+    'A requeued message waits before it comes again, while those behind it flow.',
+  ),
+  deliveryLimit: about(integer(0), 'How often a message may be requeued. Then it is dead-lettered, or else set aside.'),
   consumerTimeout: about(duration('1ms', TEN_YEARS), 'Takes messages back from a consumer that holds one this long.'),
   singleActiveConsumer: about(flag, 'Only one consumer at a time gets messages.'),
+  byPolicy: about(
+    list(oneOf(POLICY_OPTIONS)),
+    'Options that clients leave out when they redeclare it, because a RabbitMQ policy used to set them.',
+  ),
   local: about(flag, 'It stays in the gateway when there is an upstream.'),
   arguments: about(named(anyValue), 'Further AMQP arguments.'),
 });
 
 const rule = block({
   name: about(shortText, 'Names the rule in metrics and in causeway.rejected.'),
+  from: about(filledText, 'Only what comes through this bridge. Default: devices and all bridges.'),
   topic: text.describe('An MQTT filter. Its wildcards may carry names: site/+site/#rest.'),
   when: about(
     setting({ type: ['string', 'boolean'] }, (value) => (typeof value === 'boolean' ? `${value}` : readSource(value))),
@@ -117,9 +140,26 @@ const rule = block({
 const downlink = block({
   name: about(shortText, 'Names the rule in metrics.'),
   queue: shortText.describe('The queue to consume.'),
+  to: about(filledText, "The bridge to publish through. Default: the gateway's own subscribers."),
   topic: about(template, 'May hold ${…}. Default: the routing key translated back.'),
   qos: about(qos, 'Default: 1.'),
   retain: about(flag, 'Publishes every message as retained.'),
+});
+
+const bridge = block({
+  url: text.describe('mqtt, mqtts, ws or wss, then ://HOST:PORT, and for WebSocket a path.'),
+  username: text.optional(),
+  password: about(text, 'Best given as ${env.NAME}.'),
+  subscribe: about(list(text), 'MQTT filters to take in. $share/GROUP/FILTER splits one among several gateways.'),
+  qos: about(qos, 'Of the subscriptions. Default: 1.'),
+  clientId: about(filledText, 'Default: one that stays with the data directory, and differs between gateways.'),
+  version: about(oneOf(['5', '3.1.1']), 'Of MQTT. Default: 5, and 3.1.1 if the broker refuses that.'),
+  keepalive: about(duration('1s', '18h', false), 'How often a silent link is tested. Default: 30s.'),
+  maxInFlight: about(integer(1, 1000), 'Commands that may await acknowledgement. Default: 1000, or 100 at 3.1.1.'),
+  ca: about(filledText, "A PEM file with the authority that signed the broker's certificate."),
+  cert: about(filledText, 'A PEM file with a client certificate.'),
+  key: about(filledText, 'A PEM file with its private key.'),
+  alpn: about(list(shortText), 'TLS application protocols to offer, such as [mqtt].'),
 });
 
 const upstream = block({
@@ -207,6 +247,7 @@ const test = block({
   payload: about(payload, 'Text or a number is sent as written, and anything else as JSON.'),
   qos: about(qos, 'Default: 1.'),
   retain: flag.optional(),
+  from: about(filledText, 'The bridge that it comes through. Default: a device sends it.'),
   clientId: text.optional(),
   username: text.optional(),
   userProperties: about(named(text), 'MQTT 5 user properties.'),
@@ -232,6 +273,7 @@ export const SCHEMA = block({
   rules: about(list(rule), 'Devices to backends. Default: every topic goes to amq.topic.'),
   downlink: about(list(downlink), 'Backends to devices.'),
   presence: about(block({ exchange: shortText.optional() }), 'Publishes <clientId>.online and .offline events.'),
+  bridges: about(named(bridge), 'Other MQTT brokers by name, to which the gateway connects as a client.'),
   upstream: about(upstream, 'Moves the exchanges and queues to RabbitMQ.'),
   auth: about(auth, 'Logins and permissions. Without it, only loopback listeners start.'),
   limits: about(limits, 'Bounds on what one peer may use.'),

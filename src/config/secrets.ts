@@ -8,7 +8,7 @@ const KEY = /^[\s-]*["']?([\w.-]+)["']?:(?=\s|$)/;
 /** Sections in which `users` is just a name. */
 const ROUTING_SECTION = /^(exchanges|queues|rules|downlink|tests)$/;
 const OTHER_SECTION = /^(listeners|dataDir|presence|limits|auth|roles|passwordFile|certificates|jwt|anonymous)$/;
-const PUBLIC_KEY = /^(role|gatewayId|heartbeat|username|ca|cert)$/;
+const PUBLIC_KEY = /^(role|gatewayId|heartbeat|username|ca|cert|subscribe|qos|clientId|version|keepalive)$/;
 
 /** For each line, whether it may hold a password, a hash or a key. */
 export function secretLines(lines: readonly string[]): boolean[] {
@@ -25,7 +25,7 @@ export function secretLines(lines: readonly string[]): boolean[] {
     if (depth >= 0 && line[depth] !== '#') {
       if (depth === 0) isRouting = ROUTING_SECTION.test(key);
       if (depth <= (blockDepth ?? 0) && (ROUTING_SECTION.test(key) || OTHER_SECTION.test(key))) blockDepth = undefined;
-      if (!isRouting && /^(users?|upstream|x-.*)$/i.test(key)) blockDepth ??= depth;
+      if (!isRouting && /^(users?|upstream|bridges|x-.*)$/i.test(key)) blockDepth ??= depth;
       if (wordDepth === undefined || depth <= wordDepth) wordDepth = hasWord && !isRouting ? depth : undefined;
     }
     if (hasWord || URL_LOGIN_OR_ANCHOR.test(line) || wordDepth !== undefined) return true;

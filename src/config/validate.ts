@@ -12,7 +12,7 @@ const GLUED_KEY = /^\w+:[^/]/;
 const SYNONYMS = Object.entries({
   key: /^(routing|binding)_?key$|^pattern$/i,
   filter: /^topic$/i,
-  topic: /^(filter|match|from|source|topic_?filter)$/i,
+  topic: /^(filter|match|source|topic_?filter)$/i,
   when: /^(if|condition|where)$/i,
   queues: /^expect/i,
   deadLetterExchange: /^dlx$/i,

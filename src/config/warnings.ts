@@ -75,7 +75,13 @@ function warnOfQueues({ settings, report }: Draft): void {
     if (queue.overflow && queue.maxLength === undefined && queue.maxLengthBytes === undefined && !queue.arguments) {
       report.warn([...path, 'overflow'], 'overflow has no effect without maxLength or maxLengthBytes');
     }
-    if (!settings.upstream || queue.local || queue.type !== 'quorum') continue;
+    if (!settings.upstream || queue.local) continue;
+    if (queue.type !== 'quorum') {
+      for (const key of (['retry', 'deliveryLimit'] as const).filter((option) => queue[option] !== undefined)) {
+        report.warn([...path, key], `RabbitMQ has ${key} only for quorum queues: add type: quorum, or local: true`);
+      }
+      continue;
+    }
     if (queue.maxPriority !== undefined) {
       report.warn([...path, 'maxPriority'], 'RabbitMQ refuses maxPriority on a quorum queue: remove one of the two');
     }

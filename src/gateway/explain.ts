@@ -17,6 +17,8 @@ export interface ExplainRequest {
   readonly payload?: string | Buffer | undefined;
   readonly qos?: 0 | 1 | 2 | undefined;
   readonly retain?: boolean | undefined;
+  /** The bridge that it comes through. */
+  readonly from?: string | undefined;
   readonly clientId?: string | undefined;
   readonly username?: string | undefined;
   readonly properties?: DeviceProperties | undefined;
@@ -67,6 +69,9 @@ export interface Explanation {
  */
 export function explain(config: Config, request: ExplainRequest, live?: Router<Destination>): Explanation {
   if (!isTopic(request.topic)) throw new Error('expected a topic: it cannot be empty, or hold the wildcards + and #');
+  if (request.from !== undefined && !config.bridges.some(({ name }) => name === request.from)) {
+    throw new Error(`the configuration has no bridge "${request.from}"`);
+  }
   const router = live && !config.upstream ? live : dryRunRouter(config.declarations);
   return explainRules(config, request, router, config.rules.all);
 }
@@ -104,11 +109,12 @@ function toPublish({
   payload = '',
   qos = 1,
   retain = false,
+  from,
   clientId = 'explain',
   username,
   properties,
 }: ExplainRequest): DevicePublish {
-  const client = { id: clientId, username };
+  const client = from === undefined ? { id: clientId, username } : { id: from, username: undefined, bridge: from };
   return { client, topic, payload: Buffer.from(payload), qos, retain, properties, reply: undefined };
 }
 
@@ -118,6 +124,7 @@ function explainOutcome(
   router: Router<Destination>,
 ): Omit<ExplainedRule, 'name' | 'filter'> {
   const when = rule.spec.when?.source;
+  if (outcome === 'other source') return { result: 'skipped', reason: `it is only for bridge ${rule.spec.from}` };
   if (outcome === 'false') return { result: 'skipped', reason: `when is false: ${when}` };
   if (outcome === 'missing') return { result: 'skipped', reason: `when reads a field that is missing: ${when}` };
   if (outcome instanceof RuleError) return { result: 'rejected', reason: outcome.message };

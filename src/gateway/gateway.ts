@@ -1,5 +1,6 @@
 import { AmqpServer } from '../amqp/amqp-server.js';
 import { Auth } from '../auth/auth.js';
+import { Bridges } from '../bridge/bridges.js';
 import { Broker } from '../broker/broker.js';
 import { DamagedError } from '../broker/storage.js';
 import type { Config } from '../config/config.js';
@@ -85,7 +86,9 @@ async function start(config: Config, { logger = SILENT, clock, hooks, disk }: Ga
     stops.push(() => amqp.close());
     const mqtt = await MqttServer.start({ broker, auth, intake, uplink, hooks }, layout.mqtt);
     stops.push(() => mqtt.close());
-    const parts: Parts = { config, monitor, store, broker, auth, uplink, mqtt, amqp, upstream };
+    const bridges = new Bridges({ broker, uplink, instanceId: id });
+    stops.push(() => bridges.close());
+    const parts: Parts = { bridges, config, monitor, store, broker, auth, uplink, mqtt, amqp, upstream };
     const switchTo = (next: Config): void => {
       if (stopped) throw new Error('the gateway has stopped');
       reload(parts, listeners, id, next);
@@ -105,6 +108,7 @@ async function start(config: Config, { logger = SILENT, clock, hooks, disk }: Ga
       monitor,
     );
     stops.push(...listeners.map((listener) => () => listener.close()));
+    bridges.configure(config.bridges, config.downlink);
 
     return {
       urls: listeners.map(({ url }) => url),
@@ -145,6 +149,7 @@ function reload(parts: Parts, listeners: readonly Listener[], storeId: string, c
   parts.upstream.configure(layout.plan);
   parts.amqp.setVhost(config.vhost);
   parts.mqtt.configure(layout.mqtt);
+  parts.bridges.configure(config.bridges, config.downlink);
   for (const [index, options] of ordered.entries()) listeners[index]?.configure(options);
 }
 

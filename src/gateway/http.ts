@@ -8,7 +8,7 @@ import { replay } from './replay.js';
 
 /** Shows the running parts to the HTTP adapter. */
 export function startHttp(parts: Parts, reloader: FileReloader): AdminServer {
-  const { broker, auth, store, uplink, mqtt, amqp, upstream } = parts;
+  const { broker, auth, store, uplink, mqtt, amqp, upstream, bridges } = parts;
   return new AdminServer({
     broker,
     auth,
@@ -17,6 +17,7 @@ export function startHttp(parts: Parts, reloader: FileReloader): AdminServer {
     mqtt,
     amqp,
     upstream,
+    bridges,
     reloader,
     rules: () =>
       parts.config.rules.all.map(({ name, filter, exchange }) => {
@@ -36,7 +37,10 @@ export function startHttp(parts: Parts, reloader: FileReloader): AdminServer {
         });
     },
     downlink: () =>
-      parts.config.downlink.map(({ name, queue }) => ({ name, queue, sent: mqtt.downlinkCounts.get(name) ?? 0 })),
+      parts.config.downlink.map((rule) => {
+        const { name, queue } = rule;
+        return { name, queue, sent: bridges.sentBy(rule) ?? mqtt.downlinkCounts.get(name) ?? 0 };
+      }),
     explain: (request) => explain(parts.config, request, broker.router),
     replay: (request) => replay(parts, request),
   });

@@ -13,11 +13,14 @@ export interface Layout {
 
 export function layOut(config: Config, storeId: string): Layout {
   const downlinkQueues = config.downlink.map(({ queue }) => queue);
-  const plan = planFor(config.declarations, downlinkQueues, config.upstream, storeId);
-  const downlink = config.downlink.map((rule) => ({
-    rule,
-    isShared: plan.sharedSources.has(rule.queue),
-  }));
+  const bridged = config.downlink.filter(({ to }) => to !== undefined).map(({ queue }) => queue);
+  const plan = planFor(config.declarations, downlinkQueues, config.upstream, storeId, bridged);
+  const downlink = config.downlink
+    .filter(({ to }) => to === undefined)
+    .map((rule) => ({
+      rule,
+      isShared: plan.sharedSources.has(rule.queue),
+    }));
 
   // Nothing on its way to a device may vanish, even if it expires before downlink has taken it.
   const queues = [

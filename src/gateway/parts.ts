@@ -1,5 +1,6 @@
 import type { AmqpServer } from '../amqp/amqp-server.js';
 import type { Auth } from '../auth/auth.js';
+import type { Bridges } from '../bridge/bridges.js';
 import type { Broker } from '../broker/broker.js';
 import type { Config } from '../config/config.js';
 import type { Monitor } from '../monitor/monitor.js';
@@ -19,5 +20,6 @@ export interface Parts {
   readonly uplink: Uplink;
   readonly mqtt: MqttServer;
   readonly amqp: AmqpServer;
+  readonly bridges: Bridges;
   readonly upstream: Upstream;
 }

@@ -3,6 +3,8 @@ export interface Device {
   readonly id: string;
   /** Set only when a login proved it. */
   readonly username: string | undefined;
+  /** Set where the publish came from another broker, through the bridge of this name. */
+  readonly bridge?: string | undefined;
 }
 
 /** The MQTT 5 properties that travel with a message, under the names that mqtt-packet gives them. */

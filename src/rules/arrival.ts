@@ -60,8 +60,8 @@ export const PUBLISH_VARIABLES: ReadonlyMap<string, Variable<Arrival>> = new Map
     'client',
     {
       type: 'dyn',
-      fields: ['id', 'username'],
-      read: ({ publish: { client } }) => ({ id: client.id, username: client.username }),
+      fields: ['id', 'username', 'bridge'],
+      read: ({ publish: { client } }) => ({ id: client.id, username: client.username, bridge: client.bridge }),
     },
   ],
   ['properties', { type: 'dyn', fields: PROPERTY_NAMES, read: ({ publish }) => propertiesOf(publish) }],

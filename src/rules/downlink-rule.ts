@@ -13,6 +13,8 @@ const MAX_TOPIC_BYTES = 65_535;
 export interface DownlinkRule {
   readonly name: string;
   readonly queue: string;
+  /** The bridge that it publishes through, in place of the gateway's own subscribers. */
+  readonly to?: string | undefined;
   readonly qos: 0 | 1 | 2;
   readonly retain: boolean;
   /** The topic to publish a message on, or why it has no valid one. */

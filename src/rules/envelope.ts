@@ -56,6 +56,7 @@ class Headers implements FieldSource {
       out.append(USERNAME);
       out.longString(client.username);
     }
+    if (client.bridge !== undefined) writeField(out, 'mqtt-bridge', client.bridge);
     if (retain) writeField(out, 'mqtt-retain', true);
     for (let index = 0; index < headerNames.length; index++) {
       const value = headerValues[index];

@@ -21,6 +21,8 @@ export interface RuleSpec {
   /** An MQTT filter. */
   readonly filter: string;
   readonly exchange: string;
+  /** The bridge whose publishes it is for. Without it, it is for all. */
+  readonly from?: string | undefined;
   readonly when?: Expression<Arrival> | undefined;
   readonly routingKey?: Template<Arrival> | undefined;
   readonly priority?: Template<Arrival> | undefined;
@@ -30,7 +32,7 @@ export interface RuleSpec {
 }
 
 /** What a rule made of a publish whose topic it matches: a message, a refusal, or why its `when` did not hold. */
-export type Outcome = Message | RuleError | 'false' | 'missing';
+export type Outcome = Message | RuleError | 'false' | 'missing' | 'other source';
 
 /** Turns a publish into one AMQP message. */
 export class Rule {
@@ -53,6 +55,7 @@ export class Rule {
   }
 
   apply(arrival: Arrival): Outcome {
+    if (this.spec.from !== undefined && this.spec.from !== arrival.publish.client.bridge) return 'other source';
     const { when, routingKey, priority, contentType } = this.spec;
     try {
       const holds = when ? when.evaluate(arrival) : true;

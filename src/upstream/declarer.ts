@@ -17,6 +17,7 @@ import { DELIVERY_LIMIT, NO_DELIVERY_LIMIT } from './plan.js';
 import { entityName } from './remote-routes.js';
 import type { Report } from './report.js';
 import { without } from './split.js';
+import { supportedArguments } from './supported-arguments.js';
 
 interface Refused {
   readonly code: number;
@@ -126,7 +127,9 @@ export class Declarer {
   }
 
   async #queue(spec: DeclaredQueue): Promise<Refused | undefined> {
-    const { name, durable, autoDelete, arguments: table } = spec;
+    const { name, durable, autoDelete } = spec;
+    const { table, unsupported } = supportedArguments(spec, this.#model.connection.serverProperties);
+    if (unsupported) this.#report.lacks(name, unsupported);
     const options = { durable, autoDelete, arguments: toAmqplibTable(table) };
     const refused = await this.#ask((channel) => channel.assertQueue(name, options));
     if (refused?.cause.includes(DELIVERY_LIMIT) && table.get(DELIVERY_LIMIT) === NO_DELIVERY_LIMIT) {

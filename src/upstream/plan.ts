@@ -48,6 +48,8 @@ export function planFor(
   downlinkQueues: readonly string[],
   options: UpstreamOptions | undefined,
   instanceId: string,
+  /** Downlink queues that lead to a remote broker, which needs each command from only one gateway. */
+  bridgedQueues: readonly string[] = [],
 ): Plan {
   if (!options) return { local: declarations, remote: undefined, replyQueue: undefined, sharedSources: new Set() };
 
@@ -57,7 +59,9 @@ export function planFor(
   const { gatewayId } = options;
   const replyQueue = `${REPLIES_QUEUE}.${gatewayId ?? instanceId}`;
   const remoteName = (queue: string): string =>
-    gatewayId !== undefined && downlinkQueues.includes(queue) ? `${queue}.${gatewayId}` : queue;
+    gatewayId !== undefined && downlinkQueues.includes(queue) && !bridgedQueues.includes(queue)
+      ? `${queue}.${gatewayId}`
+      : queue;
   const pairs = [...split.movedQueues.keys()].map((local) => ({ local, remote: remoteName(local) }));
   // A moved downlink queue is fetched into the embedded queue of its own name, so that adding or removing the
   // upstream leaves its commands where downlink finds them.

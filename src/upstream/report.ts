@@ -5,7 +5,7 @@ export class Report {
   readonly counts = { forwarded: 0, returned: 0, nacked: 0, parked: 0, fetched: 0, reconnects: 0 };
   readonly #monitor: Monitor;
   readonly #problems = new Map<string, string>();
-  readonly #limited = new Set<string>();
+  readonly #advised = new Set<string>();
 
   constructor(monitor: Monitor) {
     this.#monitor = monitor;
@@ -36,11 +36,19 @@ export class Report {
   }
 
   hasDeliveryLimit(queue: string): void {
-    if (this.#limited.has(queue)) return;
-    this.#limited.add(queue);
+    if (!this.#isNews(`limit ${queue}`)) return;
     const advice =
       'an upstream queue counts each lost link against its delivery limit: raise delivery-limit by a policy';
     this.#monitor.log('warn', advice, { queue });
+  }
+
+  lacks(queue: string, cause: string): void {
+    if (this.#isNews(`${cause} ${queue}`))
+      this.#monitor.log('warn', 'a queue option has no effect upstream', { queue, cause });
+  }
+
+  #isNews(advice: string): boolean {
+    return this.#advised.size < this.#advised.add(advice).size;
   }
 
   leftBehind(subject: string, cause: string): void {

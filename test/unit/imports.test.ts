@@ -8,6 +8,7 @@ const LAYERS = [
   ['index'],
   ['gateway'],
   ['config'],
+  ['bridge'],
   ['mqtt', 'amqp', 'upstream', 'admin', 'store'],
   ['auth', 'net'],
   ['rules', 'broker'],
@@ -15,7 +16,7 @@ const LAYERS = [
 ];
 
 /** `cli` has a client of each protocol for `causeway demo`. */
-const PACKAGE_USERS = { aedes: ['mqtt'], lmdb: ['store'], amqplib: ['upstream', 'cli'], mqtt: ['cli'] };
+const PACKAGE_USERS = { aedes: ['mqtt'], lmdb: ['store'], amqplib: ['upstream', 'cli'], mqtt: ['bridge', 'cli'] };
 
 const partOf = (path) => path.split(sep)[0].replace(/\.[jt]s$/, '');
 const layerOf = (part) => LAYERS.findIndex((layer) => layer.includes(part));

@@ -1,4 +1,4 @@
-import type { ReloadAnswer, UpstreamAnswer } from '../answers.js';
+import type { BridgeAnswer, ReloadAnswer, UpstreamAnswer } from '../answers.js';
 import { actionButton } from './actions.js';
 import { api } from './api.js';
 import { Chart } from './chart.js';
@@ -119,7 +119,17 @@ function tilesOf({ status, perSecond }: Snapshot): Tile[] {
       tone: totals.unrouted > 0 ? 'warn' : undefined,
     },
     ...(upstream ? [upstreamTile(upstream)] : []),
+    ...status.bridges.map(bridgeTile),
   ];
+}
+
+function bridgeTile({ name, isConnected, problems, counts }: BridgeAnswer): Tile {
+  return {
+    label: `Bridge ${name}`,
+    value: isConnected ? 'connected' : 'connecting',
+    note: `${formatCount(counts.received)} in, ${formatCount(counts.sent)} out`,
+    tone: isConnected && problems.length === 0 ? undefined : 'warn',
+  };
 }
 
 function upstreamTile({ state, outboxes }: UpstreamAnswer): Tile {

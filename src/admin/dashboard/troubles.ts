@@ -66,6 +66,11 @@ function* ofGateway({ status, ongoing }: Snapshot): Generator<Trouble> {
       ...(first && { node: `queue ${first.queue}`, link: ['See what waits', queueHref(first.queue)] as const }),
     };
   }
+  for (const { name, url, isConnected, problems } of status.bridges) {
+    if (isConnected && problems.length === 0) continue;
+    const summary = `Bridge ${name} is ${isConnected ? '' : 'not '}connected to ${url}.`;
+    yield { tone: isConnected ? 'bad' : 'warn', text: [summary, ...problems.map(formatSentence)].join('\n') };
+  }
   for (const { name, perSecond } of ongoing.drops) {
     yield { tone: 'bad', text: `Messages are being discarded at ${formatRate(perSecond)}: ${name}. The log has more.` };
   }

@@ -51,7 +51,7 @@ export function buildDownlink({ downlink, queues = {} }: Settings, limits: Limit
       );
     consumed.add(queue);
     const topic = report.attempt([...path, 'topic'], () => compileDownlinkTopic(entry.topic, limits.ruleSteps));
-    return topic ? { name, queue, qos, retain, topic } : [];
+    return topic ? { name, queue, to: entry.to, qos, retain, topic } : [];
   });
 }
 
@@ -88,6 +88,7 @@ function buildRule(path: Path, name: string, entry: Entry<Settings['rules']>, re
     isUnnamed: !entry.name,
     fingerprint: fingerprintOf({ ...entry, name: undefined }),
     filter: pattern.filter,
+    from: entry.from,
     exchange: entry.exchange ?? DEFAULT_EXCHANGE,
     when: compile('when', condition),
     routingKey: compile('routingKey', shortTemplate),

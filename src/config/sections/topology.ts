@@ -1,4 +1,4 @@
-import { queueOptions } from '../../broker/queue-options.js';
+import { checkNewQueue } from '../../broker/queue-options.js';
 import { Refusal } from '../../broker/refusal.js';
 import {
   BUILT_IN_EXCHANGES,
@@ -15,7 +15,7 @@ import { ExchangeNames } from './exchange-names.js';
 import { buildFields } from './fields.js';
 
 /** The AMQP argument that each option stands for. */
-const QUEUE_ARGUMENTS = {
+export const QUEUE_ARGUMENTS = {
   type: 'x-queue-type',
   maxPriority: 'x-max-priority',
   messageTtl: 'x-message-ttl',
@@ -25,8 +25,14 @@ const QUEUE_ARGUMENTS = {
   overflow: 'x-overflow',
   deadLetterExchange: 'x-dead-letter-exchange',
   deadLetterRoutingKey: 'x-dead-letter-routing-key',
+  deliveryLimit: 'x-delivery-limit',
   consumerTimeout: 'x-consumer-timeout',
   singleActiveConsumer: 'x-single-active-consumer',
+} as const;
+const RETRY_OPTIONS = {
+  retry: 'x-delayed-retry-type',
+  'retry.delay': 'x-delayed-retry-min',
+  'retry.maxDelay': 'x-delayed-retry-max',
 } as const;
 const EXCHANGE_ARGUMENTS = { alternateExchange: 'alternate-exchange' } as const;
 
@@ -73,14 +79,23 @@ function buildQueue(
   report: Report,
 ): DeclaredQueue {
   const path = ['queues', name];
-  const { local = false, deadLetterExchange, deadLetterRoutingKey, overflow } = entry;
+  const { local = false, deadLetterExchange, deadLetterRoutingKey, overflow, retry } = entry;
   checkName(path, name, report);
-  const options = { ...entry, overflow: RABBIT_OVERFLOWS.get(overflow ?? '') ?? overflow };
+  const options = {
+    ...entry,
+    overflow: RABBIT_OVERFLOWS.get(overflow ?? '') ?? overflow,
+    retry: retry && 'all',
+    'retry.delay': retry?.delay,
+    'retry.maxDelay': retry?.maxDelay,
+  };
+  if (retry && retry.delay > (retry.maxDelay ?? Infinity))
+    report.error([...path, 'retry', 'maxDelay'], 'maxDelay cannot be less than delay');
   const queue = {
     name,
     durable: true,
     autoDelete: false,
-    arguments: buildArguments(path, options, QUEUE_ARGUMENTS, report),
+    arguments: buildArguments(path, options, { ...QUEUE_ARGUMENTS, ...RETRY_OPTIONS }, report),
+    ...(entry.byPolicy && { policyArguments: valid(entry.byPolicy).map(([, option]) => QUEUE_ARGUMENTS[option]) }),
     local,
   };
   const at = [...path, 'deadLetterExchange'];
@@ -93,7 +108,7 @@ function buildQueue(
     return queue;
   }
   try {
-    queueOptions(queue);
+    checkNewQueue(queue);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     report.error([...path, 'arguments'], error.message);

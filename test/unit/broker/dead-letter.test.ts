@@ -117,7 +117,7 @@ test('a message that comes back more often than the delivery limit allows is dea
     dead: {},
   });
   queue('q').enqueue(message('a'));
-  const depths = [1, 2, 3].map(() => requeue([queue('q').get()]) ?? queue('q').depth);
+  const depths = [1, 2, 3].map(() => requeue([queue('q').get()], 'failed') ?? queue('q').depth);
   expect(depths).toEqual([1, 1, 0]);
   await durable();
   expect(deathsOf(queue('dead').get())).toEqual([['q', 'delivery_limit', 1]]);
