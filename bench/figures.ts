@@ -12,6 +12,7 @@ export const FIGURES = {
   firstDeliveryMs: 'first delivery after SIGKILL, ms',
   storeMiB: 'store, MiB',
   halfwayStoreMiB: 'store at half time, MiB',
+  writtenKiB: 'KiB written per message',
   passedMiB: 'bodies passed, MiB',
   declareMs: 'declaring, ms',
   startMs: 'start-up, ms',

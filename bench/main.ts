@@ -7,6 +7,7 @@ import { formatNumber, type Outcome, Results, type Run } from './report/results.
 import { renderTables } from './report/tables.js';
 import { describeSetting, runPlan } from './runner.js';
 import { findPeer, type Server } from './servers/server.js';
+import { slowDiskEnvironment } from './servers/slow-disk.js';
 import type { Contender } from './trial.js';
 import { selectWorkloads, WORKLOADS } from './workloads.js';
 
@@ -17,6 +18,7 @@ interface Options {
   seconds: number;
   rounds: number;
   scale: number;
+  slowDisk?: number;
   json?: string;
   profile?: string;
   list?: true;
@@ -40,10 +42,16 @@ function progress({ workload, contender, figures = {}, error }: Outcome): string
 }
 
 async function measure(names: string[], options: Options): Promise<Run> {
-  const plan = { ...options, workloads: selectWorkloads(names), peers: findPeers(options) };
-  const { seconds, rounds, scale } = options;
+  const { seconds, rounds, scale, slowDisk } = options;
+  const environment = slowDisk ? slowDiskEnvironment(slowDisk) : {};
+  const plan = { ...options, environment, workloads: selectWorkloads(names), peers: findPeers(options) };
+  for (const [name, peer] of slowDisk ? plan.peers : []) {
+    if (peer.variable('FLUSH_MICROS') === environment.FLUSH_MICROS) continue;
+    const variables = Object.entries(environment).map((pair) => pair.join('='));
+    throw new Error(`the disk of ${name} is not slowed alike: start it on this machine with ${variables.join(' ')}`);
+  }
   const flags = `--seconds ${seconds} --rounds ${rounds}${scale === 1 ? '' : ` --scale ${scale}`}`;
-  const command = `npm run bench -- ${names.join(' ')} ${flags}`;
+  const command = `npm run bench -- ${names.join(' ')} ${flags}${slowDisk ? ` --slow-disk ${slowDisk}` : ''}`;
   const run: Run = { command, setting: await describeSetting(plan), outcomes: [] };
   for await (const outcome of runPlan(plan, interruption())) {
     console.error(progress(outcome));
@@ -77,6 +85,7 @@ await program
   .option('--seconds <n>', 'how long to measure steady traffic', atLeast(0.1), 3)
   .option('--rounds <n>', 'repeat, and report the medians', atLeast(1), 1)
   .option('--scale <n>', 'multiply backlogs, connections and bindings, for a quick check', atLeast(0.001), 1)
+  .option('--slow-disk <ms>', 'add this to each flush: 2 for a cloud volume, 10 for an SD card', atLeast(0.01))
   .option('--json <file>', 'save the results')
   .option('--profile <directory>', 'run Causeway under --cpu-prof')
   .option('--report <files...>', 'show saved results and measure nothing')

@@ -11,6 +11,8 @@ export interface Settings {
   readonly seconds: number;
   /** Multiplies the large counts: backlogs, connections, bindings. */
   readonly scale: number;
+  /** Added to Causeway's. */
+  readonly environment?: Readonly<Record<string, string>>;
   readonly peers: ReadonlyMap<Contender, Server>;
 }
 
@@ -76,7 +78,7 @@ export class Trial {
   }
 
   async causeway(config: Config, scheme?: string): Promise<Causeway> {
-    const causeway = new Causeway(this.fail, this.#nodeOptions);
+    const causeway = new Causeway(this.fail, this.#nodeOptions, this.settings.environment);
     this.defer(() => causeway.remove());
     causeway.configure(config, scheme);
     await causeway.start();

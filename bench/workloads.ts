@@ -10,7 +10,7 @@ import {
   retainedReplay,
   stalledSubscriber,
 } from './scenarios/clients.js';
-import { flow, heldMessage, manyQueues, ONE_RULE, type Scenario } from './scenarios/flow.js';
+import { acknowledged, flow, heldMessage, manyQueues, ONE_RULE, type Scenario } from './scenarios/flow.js';
 import { upstreamBurst, upstreamDrain } from './scenarios/upstream.js';
 import type { Contender } from './trial.js';
 
@@ -38,6 +38,7 @@ export interface Workload {
 
 const versus = (peer: Contender, figure: Figure = 'rate'): Goal => ({ figure, against: { peer } });
 const rabbit = (floor: number, aim: number, figure?: Figure): Goal => ({ ...versus('rabbitmq', figure), floor, aim });
+const quorum = (floor: number, aim: number): Goal => ({ ...versus('quorum'), floor, aim });
 const share = (workload: string, floor?: number): Goal => ({
   figure: 'rate',
   against: { workload },
@@ -156,6 +157,20 @@ const GROUPS: Record<string, Row[]> = {
     ['expiry', '2 million expire at once', expiry(2e6), [NO_STALL]],
     ['held', 'Traffic past one unacknowledged message', heldMessage, [keeps('storeMiB', 'halfwayStoreMiB', 0.8)]],
     ['queues-10k', '10,000 queues with 100,000 bindings', manyQueues(10_000, 100_000), []],
+  ],
+  // The goals are for --slow-disk 2.
+  disk: [
+    ['consumed-1x1', 'With a consumer, 1 device, 1 in flight', acknowledged({ devices: 1, inFlight: 1 }, true), [rabbit(2, 3)]],
+    ['consumed-20x1', 'With a consumer, 20 devices, 1 in flight', acknowledged({ devices: 20, inFlight: 1 }, true), [rabbit(2, 4)]],
+    ['consumed-10x20', 'With a consumer, 10 devices, 20 in flight', acknowledged({ devices: 10 }, true), [rabbit(2, 6)]],
+    ['consumed-100x20', 'With a consumer, 100 devices, 20 in flight', acknowledged({}, true), [rabbit(6, 9)]],
+    ['consumed-amqp', 'With a consumer, 1 AMQP publisher, 1 in flight', acknowledged({ ...AMQP, devices: 1, inFlight: 1 }, true), [rabbit(2, 3)]],
+    ['stored-1x1', 'No consumer, 1 device, 1 in flight', acknowledged({ devices: 1, inFlight: 1 }, false), [quorum(0.95, 1.1)]],
+    ['stored-20x1', 'No consumer, 20 devices, 1 in flight', acknowledged({ devices: 20, inFlight: 1 }, false), [quorum(1.2, 2)]],
+    ['stored-10x20', 'No consumer, 10 devices, 20 in flight', acknowledged({ devices: 10 }, false), [quorum(1.5, 2.5)]],
+    ['stored-amqp', 'No consumer, 1 AMQP publisher, 1 in flight', acknowledged({ ...AMQP, devices: 1, inFlight: 1 }, false), [quorum(0.95, 1.1)]],
+    ['wear-consumed', 'Wear at 100 msg/s, with a consumer', acknowledged({ devices: 10, perSecond: 100 }, true), [under('writtenKiB', 10)]],
+    ['wear-stored', 'Wear at 100 msg/s, with no consumer', acknowledged({ devices: 10, perSecond: 100 }, false), [under('writtenKiB', 10)]],
   ],
   huge: [
     ['backlog-20m', '20 million queued', drainAfterKill(20e6), BACKLOG_GOALS],

@@ -25,6 +25,27 @@ export function flow(load: Partial<Load>, config: Config = ONE_RULE, bystander?:
   };
 }
 
+/** Publishers whose rate is that of their acknowledgements, with a consumer or into a backlog, and what the disk sees. */
+export function acknowledged(load: Partial<Load>, hasConsumer: boolean): Scenario {
+  return async (trial) => {
+    const server = await trial.server(ONE_RULE);
+    const traffic = new Traffic(trial, load);
+    await declareQueues(trial, server, traffic.load);
+    if (hasConsumer) await traffic.connectConsumers(server);
+    await traffic.connectPublishers(server);
+    const ms = trial.settings.seconds * 1000;
+    traffic.start();
+    await trial.sleep(Math.min(ms / 2, 1500));
+    const [before, writtenBefore] = [traffic.ledger.acknowledged, server.writtenBytes()];
+    const tookMs = await timed(() => trial.sleep(ms));
+    const count = traffic.ledger.acknowledged - before;
+    const writtenKiB = (server.writtenBytes() - writtenBefore) / 1024 / count;
+    if (!hasConsumer) await traffic.connectConsumers(server);
+    await traffic.finish();
+    return { rate: (count / tookMs) * 1000, writtenKiB };
+  };
+}
+
 /** Traffic that never empties the queue's oldest page, because one consumer holds on to the first message. */
 export const heldMessage: Scenario = async (trial) => {
   const server = await trial.causeway(ONE_RULE);

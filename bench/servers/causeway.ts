@@ -22,12 +22,14 @@ export class Causeway extends Server {
   startMs = NaN;
   readonly #onCrash: (error: Error) => void;
   readonly #nodeOptions: readonly string[];
+  readonly #environment: Readonly<Record<string, string>>;
   #child: ChildProcess | undefined;
 
-  constructor(onCrash: (error: Error) => void, nodeOptions: readonly string[] = []) {
+  constructor(onCrash: (error: Error) => void, nodeOptions: readonly string[] = [], environment = {}) {
     super([]);
     this.#onCrash = onCrash;
     this.#nodeOptions = nodeOptions;
+    this.#environment = environment;
     if (statfsSync(this.directory).type === TMPFS_MAGIC) {
       rmSync(this.directory, { recursive: true });
       throw new Error(`${tmpdir()} is in memory, where fsync costs nothing: set TMPDIR to a directory on a disk`);
@@ -46,7 +48,10 @@ export class Causeway extends Server {
   async start(): Promise<void> {
     const began = performance.now();
     const args = [...this.#nodeOptions, CLI, 'start', '-c', join(this.directory, 'causeway.yaml')];
-    const child = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'pipe'] });
+    const child = spawn(process.execPath, args, {
+      env: { ...process.env, ...this.#environment },
+      stdio: ['ignore', 'pipe', 'pipe'],
+    });
     this.#child = child;
     this.pid = child.pid;
     const urls: string[] = [];

@@ -36,6 +36,16 @@ export class Server {
     return Number(new RegExp(`${kind}:\\s*(\\d+)`).exec(this.#read('status'))?.[1]) / 1024;
   }
 
+  /** A variable of its environment. */
+  variable(name: string): string | undefined {
+    return new RegExp(`(?:^|\0)${name}=([^\0]*)`).exec(this.#read('environ'))?.[1];
+  }
+
+  /** What it has had the system send to a block device. */
+  writtenBytes(): number {
+    return Number(/^write_bytes: (\d+)/m.exec(this.#read('io'))?.[1]);
+  }
+
   #read(file: string): string {
     return orElse(() => readFileSync(`/proc/${this.pid}/${file}`, 'utf8'), '');
   }

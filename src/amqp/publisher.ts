@@ -122,14 +122,14 @@ class Confirms {
     if (!isTaken) this.#refused.push(this.#published);
   }
 
-  /** Answers the publishes so far, once they are stored. */
+  /** Answers the publishes so far, once they are stored or consumed. */
   flush(): void {
     const last = this.#published;
     if (last === this.#flushed) return;
     const refused = this.#refused;
     this.#flushed = last;
     this.#refused = [];
-    this.#writer.session.broker.storage.whenDurable((stored) => {
+    this.#writer.session.broker.storage.whenSafe((stored) => {
       for (const [index, tag] of stored ? refused.entries() : []) {
         if (refused[index - 1] !== tag - 1) this.#answer(tag - 1, true);
         if (refused[index + 1] !== tag + 1) this.#answer(tag, false);

@@ -19,14 +19,24 @@ export interface Batch extends Changes {
    * these are stored ahead of it, in order.
    */
   readonly reclaiming: Changes;
+  /** Calls `action` once this commit and all before it are on the disk, however many attempts that takes. */
+  afterFlush(action: () => void): void;
 }
 
 /** Something with changes to store. It is asked for them as late as possible, so that it can pack them. */
 export interface StorageWriter {
-  /** No commit is in flight during this call. After a failed commit it may come again before `committed`. */
+  /** Reads see all earlier commits during this call, unless one failed. Then it may come again before `committed`. */
   write(batch: Batch): void;
-  /** Everything passed to `write` so far is on disk. */
+  /** Reads see everything passed to `write` so far. It may not be flushed yet: see `Batch.afterFlush`. */
   committed(): void;
+  /** Consumers hold all the messages that it has to write, so a commit may be spared by waiting for them. */
+  readonly isHandedOut?: boolean;
+}
+
+/** A message's hold on its publisher's acknowledgement. */
+export interface Claim {
+  /** The message has left its queue for good, so nobody needs it on the disk. Call it once at most. */
+  release(): void;
 }
 
 export interface KeyRange {
@@ -56,11 +66,20 @@ export interface Storage {
   keys(range: KeyRange): Buffer[];
   /** Has `writer` asked for its changes at the next commit. `bytes` is about how much they have just grown. */
   enlist(writer: StorageWriter, bytes: number): void;
+  /** Like `enlist`, for one message that enters a queue. */
+  enlistMessage(writer: StorageWriter, bytes: number): Claim;
+  /** Like `enlist`, for a change whose loss in a crash only repeats a delivery. `whenSafe` does not wait for it. */
+  enlistProgress(writer: StorageWriter): void;
   /**
    * Calls back, in order and never synchronously, once every change made so far is fsynced, or with `false` if the
    * commit failed. The changes of a failed commit are kept and tried again.
    */
   whenDurable(done: (stored: boolean) => void): void;
+  /**
+   * For acknowledging a publish. Like `whenDurable`, and in the same line, but it does not wait for the flush of a
+   * message whose claim is released.
+   */
+  whenSafe(done: (stored: boolean) => void): void;
   /** Calls `listener` whenever `pressure` changes. */
   watch(listener: () => void): void;
 }

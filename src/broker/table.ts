@@ -22,7 +22,7 @@ export class Table implements StorageWriter {
   readonly #unwritten = new Map<string, Buffer | null>();
   /** Those of the unwritten changes that came through `reclaim`. */
   readonly #reclaiming = new Set<string>();
-  readonly #uncommitted = new Map<string, Buffer | null>();
+  readonly #unflushed = new Map<string, readonly [key: string, value: Buffer | null]>();
 
   constructor(storage: Storage, name: string) {
     this.#storage = storage;
@@ -34,9 +34,9 @@ export class Table implements StorageWriter {
     return this.#read(shorten(key));
   }
 
-  /** Whether the row has a change that is not yet committed. */
+  /** Whether the row has a change that is not yet on the disk. */
   isChanging(key: string): boolean {
-    return this.#unwritten.has(shorten(key)) || this.#uncommitted.has(shorten(key));
+    return this.#unwritten.has(shorten(key)) || this.#unflushed.has(shorten(key));
   }
 
   /** `value` must not change afterwards. */
@@ -74,19 +74,23 @@ export class Table implements StorageWriter {
   }
 
   write(batch: Batch): void {
-    for (const [key, value] of this.#unwritten) {
-      const changes = this.#reclaiming.has(key) ? batch.reclaiming : batch;
-      if (value) changes.put(this.#encode(key), value);
-      else changes.delete(this.#encode(key));
-      this.#uncommitted.set(key, value);
-    }
+    if (this.#unwritten.size === 0) return;
+    const changes = [...this.#unwritten];
     this.#unwritten.clear();
+    for (const change of changes) {
+      const [key, value] = change;
+      const target = this.#reclaiming.has(key) ? batch.reclaiming : batch;
+      if (value) target.put(this.#encode(key), value);
+      else target.delete(this.#encode(key));
+      this.#unflushed.set(key, change);
+    }
     this.#reclaiming.clear();
+    batch.afterFlush(() => {
+      for (const change of changes) if (this.#unflushed.get(change[0]) === change) this.#unflushed.delete(change[0]);
+    });
   }
 
-  committed(): void {
-    this.#uncommitted.clear();
-  }
+  committed(): void {}
 
   #change(key: string, value: Buffer | null): void {
     this.#unwritten.set(key, value);
@@ -95,7 +99,7 @@ export class Table implements StorageWriter {
   }
 
   #read(key: string): Buffer | undefined {
-    const changed = this.#unwritten.has(key) ? this.#unwritten.get(key) : this.#uncommitted.get(key);
+    const changed = this.#unwritten.has(key) ? this.#unwritten.get(key) : this.#unflushed.get(key)?.[1];
     return changed === undefined ? this.#storage.get(this.#encode(key)) : (changed ?? undefined);
   }
 

@@ -9,6 +9,13 @@ export interface Change {
   readonly reclaims: boolean;
 }
 
+/** A change outside any commit's list. Without `content`, it deletes the key. */
+export function changeOf(key: Buffer, content: Buffer | undefined): Change {
+  const value = content && Buffer.concat([content], content.length + 4);
+  if (content) value?.writeUInt32BE(checksum(key, content), content.length);
+  return { key, value, reclaims: false };
+}
+
 /** Room for most commits, so that the same memory serves one after another. */
 const SLAB_BYTES = 4 * 1024 * 1024;
 
@@ -20,6 +27,7 @@ export class ChangeList implements Batch {
   };
   readonly #out = new ByteWriter(SLAB_BYTES);
   #changes: Change[] = [];
+  #actions: (() => void)[] = [];
 
   put(key: Buffer, value: Parameters<Changes['put']>[1]): void {
     this.#put(key, value, false);
@@ -29,11 +37,16 @@ export class ChangeList implements Batch {
     this.#changes.push({ key, value: undefined, reclaims: false });
   }
 
-  /** Returns the changes so far, and starts again. */
-  take(): Change[] {
-    const changes = this.#changes;
+  afterFlush(action: () => void): void {
+    this.#actions.push(action);
+  }
+
+  /** Returns the changes so far and what is to follow their flush, and starts again. */
+  take(): { changes: Change[]; actions: (() => void)[] } {
+    const taken = { changes: this.#changes, actions: this.#actions };
     this.#changes = [];
-    return changes;
+    this.#actions = [];
+    return taken;
   }
 
   /** Says that no change taken so far is needed any more. */

@@ -8,11 +8,12 @@ export function checksum(key: Uint8Array, content: Uint8Array): number {
   return content.length === 0 ? crc32(key) : crc32(content, crc32(key));
 }
 
+export function isIntact(key: Buffer, value: Buffer): boolean {
+  return value.length >= 4 && value.readUInt32BE(value.length - 4) === checksum(key, value.subarray(0, -4));
+}
+
 /** @throws DamagedError */
 export function contentOf(key: Buffer, value: Buffer): Buffer {
-  const content = value.subarray(0, -4);
-  if (value.length < 4 || value.readUInt32BE(content.length) !== checksum(key, content)) {
-    throw new DamagedError(`the record ${key.toString('hex', 0, 24)} fails its checksum`);
-  }
-  return content;
+  if (!isIntact(key, value)) throw new DamagedError(`the record ${key.toString('hex', 0, 24)} fails its checksum`);
+  return value.subarray(0, -4);
 }

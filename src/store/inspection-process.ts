@@ -1,17 +1,21 @@
-// The program behind `inspect`. Arguments: a store's file, and for how many milliseconds to check its records.
-// It prints what is wrong, or nothing.
+// The program behind `inspect`. Arguments: a store's file, and an `Inspection` as JSON. It prints what is wrong, or
+// nothing.
 
 import { statSync } from 'node:fs';
 import { DamagedError } from '../broker/storage.js';
-import { Database } from './database.js';
+import { contentOf } from './checksum.js';
 import { checkFreeList } from './free-list.js';
 import { FORMAT_VERSION, readHeader } from './header.js';
+import { EXIT_CANNOT_READ, type Inspection } from './inspection.js';
+import { LmdbFile } from './lmdb-file.js';
 
-function problemWith(path: string, budgetMs: number): string | undefined {
+async function problemWith(path: string, { budgetMs, isThorough = false, copyTo }: Inspection): Promise<string> {
   // lmdb would take an empty file for a new store.
   if (statSync(path).size === 0) return 'is damaged: it is empty';
-  const database = new Database(path);
+  process.exitCode = EXIT_CANNOT_READ;
+  const database = new LmdbFile(path);
   const header = readHeader(database);
+  process.exitCode = 0;
   if (!header) return 'is damaged, or is not a Causeway store: it has no header';
   if (header.version > FORMAT_VERSION) {
     return `has format ${header.version}, and this version of Causeway reads format ${FORMAT_VERSION}: upgrade Causeway`;
@@ -22,23 +26,28 @@ function problemWith(path: string, budgetMs: number): string | undefined {
   const { size } = statSync(path);
   const isShort = size < fileBytes;
   if (isShort && !header.isOpen) return `is damaged: it is truncated to ${size} of ${fileBytes} bytes`;
-  checkRecords(database, isShort ? Infinity : performance.now() + budgetMs);
-  // Without a budget the store is only to be copied, and a gateway may be writing to it.
+  checkRecords(database, isShort || isThorough ? Infinity : performance.now() + budgetMs, isShort || isThorough);
   if (budgetMs > 0) checkFreeList(path);
-  return undefined;
+  try {
+    if (copyTo) await database.copyTo(copyTo);
+    return '';
+  } catch (error) {
+    return `cannot be copied to ${copyTo}: ${(error as Error).message}`;
+  }
 }
 
-function checkRecords(database: Database, deadline: number): void {
+function checkRecords(database: LmdbFile, deadline: number, checksValues: boolean): void {
   const expected = database.entryCount;
   let count = 0;
-  for (const _ of database.records()) {
+  for (const [key, value] of database.records()) {
+    if (checksValues) contentOf(key, value);
     if (++count % 64 === 0 && performance.now() > deadline) return;
   }
   if (count !== expected) throw new DamagedError(`${count} of its ${expected} records can be found`);
 }
 
 try {
-  process.stdout.write(problemWith(process.argv[2] as string, Number(process.argv[3])) ?? '');
+  process.stdout.write(await problemWith(process.argv[2] as string, JSON.parse(process.argv[3] as string)));
 } catch (error) {
   process.stdout.write(`is damaged: ${(error as Error).message}`);
 }

@@ -1,13 +1,12 @@
 // Node has no file locks, but lmdb's table of readers is kept by them: it lists each live process that holds a read
 // transaction, and forgets one that dies. So the lock is a read transaction on an empty database of its own.
 
-import { existsSync, realpathSync, rmSync, statfsSync } from 'node:fs';
+import { existsSync, realpathSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { open, type RootDatabase } from 'lmdb';
-import { PRIVATE_FILE } from './database.js';
+import { LOCK_FILE, PRIVATE_FILE } from './data-directory.js';
+import { roomAt } from './file-system.js';
 import { StoreError } from './store-error.js';
-
-export const LOCK_FILE = 'lock.mdb';
 
 /** Ample for lmdb's tables of readers. It maps them into memory, so on a full disk making one kills the process. */
 const READER_TABLES_BYTES = 64 * 1024;
@@ -24,8 +23,8 @@ export async function lockDirectory(directory: string): Promise<() => Promise<vo
   const inUse = (holder: string): StoreError =>
     new StoreError(`${directory} is in use by ${holder}: stop it first, or choose another dataDir`);
   if (heldHere.has(path)) throw inUse('another gateway in this process');
-  const { bavail, bsize } = statfsSync(directory);
-  if (bavail * bsize < READER_TABLES_BYTES && !existsSync(`${path}-lock`)) throw new Error('the disk is full');
+  if (roomAt(directory).availableBytes < READER_TABLES_BYTES && !existsSync(`${path}-lock`))
+    throw new Error('the disk is full');
 
   const database = openLock(path);
   let reading: { done(): void };

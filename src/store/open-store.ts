@@ -1,16 +1,28 @@
-import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { DamagedError } from '../broker/storage.js';
 import type { Monitor } from '../monitor/monitor.js';
+import { systemTime } from '../monitor/time-source.js';
 import { Ballast } from './ballast.js';
-import { ChangeList } from './change-list.js';
-import { asStoreError, prepareDirectory, STORE_FILE, writeWhole } from './data-directory.js';
-import { Database } from './database.js';
-import { FORMAT_VERSION, type Header, putHeader, readHeader } from './header.js';
+import {
+  asStoreError,
+  JOURNAL_FILE,
+  keepDamaged,
+  prepareDirectory,
+  removeDraft,
+  STORE_FILE,
+  writeWhole,
+} from './data-directory.js';
+import type { Database, Disk } from './disk.js';
+import { type Header, headerChange, newHeader, readHeader } from './header.js';
 import { inspect } from './inspection.js';
+import { PreallocatedFile } from './journal-file.js';
+import { LmdbFile } from './lmdb-file.js';
 import { lockDirectory } from './lock.js';
 import { Store } from './store.js';
 import { RESTORE_ADVICE, StoreError } from './store-error.js';
+
+export type { Disk };
 
 /** A start must not take longer with a larger backlog. Records that this leaves out are checked as they are read. */
 const INSPECTION_MS = 400;
@@ -23,16 +35,9 @@ export interface OpenStore {
   close(): Promise<void>;
 }
 
-/** Where a store keeps its records. */
-export interface Disk {
-  readonly database: Database;
-  readonly ballast: Ballast;
-}
-
 /** Opens a store that is not in a data directory, such as one on a simulated disk, or creates it. */
 export async function openStoreOn(disk: Disk, monitor: Monitor): Promise<OpenStore> {
-  const failure = readHeader(disk.database) ? undefined : await commitHeader(disk.database, newHeader());
-  if (failure) throw failure;
+  if (!readHeader(disk.database)) await initialize(disk.database);
   return start(disk, monitor, async () => {});
 }
 
@@ -41,52 +46,52 @@ export async function openStoreOn(disk: Disk, monitor: Monitor): Promise<OpenSto
  * @throws StoreError if it is in use, damaged, or of a newer format.
  */
 export async function openStore(directory: string, monitor: Monitor): Promise<OpenStore> {
+  const path = join(directory, STORE_FILE);
+  const journalPath = join(directory, JOURNAL_FILE);
   let unlock: (() => Promise<void>) | undefined;
+  let database: Database | undefined;
   try {
     prepareDirectory(directory);
     unlock = await lockDirectory(directory);
-    const path = join(directory, STORE_FILE);
-    if (existsSync(path)) await inspect(path, INSPECTION_MS);
-    // lmdb makes this file when it opens a store, so there has been one.
-    else if (existsSync(`${path}-lock`)) throw new StoreError(`the store ${path} is missing. ${RESTORE_ADVICE}`);
-    else await writeWhole(path, create);
-    return await start({ database: new Database(path), ballast: new Ballast(`${path}-ballast`) }, monitor, unlock);
+    removeDraft(path);
+    if (existsSync(path)) await inspect(path, { budgetMs: INSPECTION_MS });
+    // These files are made when a store is opened, so there has been one.
+    else if (existsSync(`${path}-lock`) || existsSync(journalPath)) {
+      throw new StoreError(
+        `the store ${path} is missing. Restore a backup, or move all files of its directory away to start empty`,
+      );
+    } else await writeWhole(path, create);
+    database = new LmdbFile(path);
+    const disk: Disk = {
+      database,
+      journal: new PreallocatedFile(journalPath),
+      ballast: new Ballast(`${path}-ballast`),
+      time: systemTime,
+      keepDamaged: (name, bytes) => keepDamaged(directory, name, bytes),
+    };
+    return await start(disk, monitor, unlock);
   } catch (error) {
+    await database?.close();
     await unlock?.();
-    throw asStoreError(directory, error);
+    if (!(error instanceof DamagedError)) throw asStoreError(directory, error);
+    throw new StoreError(`the store ${path} is damaged: ${error.message}. ${RESTORE_ADVICE}`);
   }
 }
 
 async function create(path: string): Promise<void> {
-  const database = new Database(path);
-  const failure = await commitHeader(database, newHeader());
-  await database.close();
+  const database = new LmdbFile(path);
+  await initialize(database).finally(() => database.close());
+}
+
+async function initialize(database: Database): Promise<void> {
+  const failure = await database.commit([headerChange(newHeader())]);
   if (failure) throw failure;
 }
 
-function newHeader(): Header {
-  return { version: FORMAT_VERSION, isOpen: false, id: randomBytes(8).toString('hex') };
-}
-
-async function start({ database, ballast }: Disk, monitor: Monitor, unlock: () => Promise<void>): Promise<OpenStore> {
-  const header = readHeader(database) as Header;
-  const store = new Store(database, ballast, monitor, header.isOpen);
-  // On a full disk this waits its turn like any change: the gateway must start, so that consumers can make room.
-  store.enlist({ write: ({ reclaiming }) => putHeader(reclaiming, { ...header, isOpen: true }), committed() {} }, 0);
+async function start(disk: Disk, monitor: Monitor, unlock: () => Promise<void>): Promise<OpenStore> {
+  const header = readHeader(disk.database) as Header;
+  const store = new Store(disk, header, monitor);
+  // The first checkpoint marks the store as open. It may fail: the gateway must start, so that consumers can make room.
   await new Promise((resolve) => store.whenDurable(resolve));
-  return {
-    store,
-    id: header.id,
-    async close() {
-      if (await store.finish()) await commitHeader(database, { ...header, isOpen: false });
-      await database.close();
-      await unlock();
-    },
-  };
-}
-
-function commitHeader(database: Database, header: Header): Promise<Error | undefined> {
-  const changes = new ChangeList();
-  putHeader(changes, header);
-  return database.commit(changes.take());
+  return { store, id: header.id, close: () => store.close().finally(unlock) };
 }

@@ -1,9 +1,15 @@
-import type { KeyRange, Pressure, Storage, StorageWriter } from '../broker/storage.js';
+import { createHash } from 'node:crypto';
+import type { Claim, KeyRange, Pressure, Storage, StorageWriter } from '../broker/storage.js';
 import type { Monitor } from '../monitor/monitor.js';
-import type { Ballast } from './ballast.js';
+import type { Cancel } from '../monitor/time-source.js';
 import { ChangeList } from './change-list.js';
+import { contentOf } from './checksum.js';
 import { Committer } from './committer.js';
-import type { Database, Space } from './database.js';
+import type { Disk, Space } from './disk.js';
+import type { Header } from './header.js';
+import { MAX_FLUSHES } from './journal.js';
+import { Patience } from './patience.js';
+import { Waiters } from './waiters.js';
 
 /** Publishers wait while more than this is on its way to the disk. */
 const MAX_PENDING_BYTES = 8 * 1024 * 1024;
@@ -12,48 +18,59 @@ const MAX_PENDING_BYTES = 8 * 1024 * 1024;
 const UNAWAITED_DELAY_MS = 5;
 const UNAWAITED_MAX_BYTES = MAX_PENDING_BYTES / 4;
 
-const RETRY_DELAY_MS = 100;
-const SPACE_CHECK_MS = 250;
+/** On a faster disk, overlapping flushes only make more and smaller commits. */
+const SLOW_FLUSH_MS = 0.75;
 
-/** Group commit: one commit is in flight, and the next one builds during its fsync. */
+const RETRY_DELAY_MS = 100;
+const UPKEEP_MS = 250;
+const CHECKPOINT_MS = 5000;
+
+/** A file shrinks once it has been mostly free for a while. What it holds is copied, so that must be little. */
+const SHRINK = { minFileBytes: 64 * 2 ** 20, maxUsedBytes: 96 * 2 ** 20, afterMs: 5000, againMs: 15_000 };
+
+/** Group commit: all that changes in a turn, or while the disk is busy, shares one flush. */
 export class Store implements Storage {
+  readonly recovered: boolean;
   pressure: Pressure = 'none';
   space: Space;
   /** About how many bytes it has been given since the start. */
   totalBytes = 0;
   /** Hears how long each commit took. */
   onCommit: ((seconds: number) => void) | undefined;
-  readonly #database: Database;
-  readonly #ballast: Ballast;
+  readonly #disk: Disk;
   readonly #committer: Committer;
   readonly #monitor: Monitor;
   readonly #batch = new ChangeList();
   readonly #watchers: (() => void)[] = [];
-  readonly #spaceTimer: NodeJS.Timeout;
+  readonly #waiters = new Waiters();
+  readonly #patience: Patience;
   #enlisted = new Set<StorageWriter>();
-  #waiters: ((stored: boolean) => void)[] = [];
-  /** Writers whose changes are in the commit in flight, or in one that failed. */
+  /** Writers whose changes reads do not see yet. */
   readonly #unconfirmed = new Set<StorageWriter>();
+  /** What is to follow the flush of each commit, oldest first. */
+  readonly #afterFlush: { commit: number; actions: (() => void)[] }[] = [];
   #enlistedBytes = 0;
   #inFlightBytes = 0;
   #bytesSinceSpaceCheck = 0;
   #maxPendingBytes = MAX_PENDING_BYTES;
-  #state: 'idle' | 'due' | 'committing' | 'resting' | 'closed' = 'idle';
-  #timer: NodeJS.Timeout | undefined;
+  #flushes = 0;
+  #state: 'idle' | 'due' | 'checkpoint' | 'resting' | 'closed' = 'idle';
+  /** The next commit has waited long enough. */
+  #isOverdue = false;
+  #cancelDelay: Cancel | undefined;
+  #cancelUpkeep: Cancel | undefined;
+  #checkpointAt = Infinity;
+  #shrinkAt = Infinity;
 
-  constructor(
-    database: Database,
-    ballast: Ballast,
-    monitor: Monitor,
-    readonly recovered: boolean,
-  ) {
-    this.#database = database;
-    this.#ballast = ballast;
-    this.#committer = new Committer(database, ballast, monitor);
+  /** @throws DamagedError */
+  constructor(disk: Disk, header: Header, monitor: Monitor) {
+    this.recovered = header.isOpen;
+    this.#disk = disk;
     this.#monitor = monitor;
-    this.space = database.space();
-    this.#spaceTimer = setInterval(() => this.#checkSpace(), SPACE_CHECK_MS).unref();
-    this.#checkSpace();
+    this.#committer = new Committer(disk, header, monitor);
+    this.#patience = new Patience(disk.time, this.#waiters, (wasInVain) => this.#schedule(wasInVain));
+    this.space = disk.database.space();
+    this.#keepUp();
   }
 
   get diskBytes(): number {
@@ -61,23 +78,45 @@ export class Store implements Storage {
   }
 
   get(key: Buffer): Buffer | undefined {
-    return this.#database.get(key);
+    const value = this.#committer.records.get(key);
+    try {
+      return value && contentOf(key, value);
+    } catch (error) {
+      const digest = createHash('sha256').update(value as Buffer);
+      const keptIn = this.#disk.keepDamaged(
+        `${key.toString('hex', 0, 48)}-${digest.digest('hex').slice(0, 8)}`,
+        value as Buffer,
+      );
+      if (keptIn) (error as Error).message += `, and is kept in ${keptIn}`;
+      throw error;
+    }
   }
 
   keys(range: KeyRange): Buffer[] {
-    return this.#database.keys(range);
+    return this.#committer.records.keys(range);
   }
 
   enlist(writer: StorageWriter, bytes: number): void {
-    this.#enlisted.add(writer);
-    this.#enlistedBytes += bytes;
-    this.totalBytes += bytes;
-    if (this.#enlistedBytes + this.#inFlightBytes > this.#maxPendingBytes) this.#setPressure();
-    this.#schedule();
+    this.#waiters.requireFlush();
+    this.#enlist(writer, bytes);
+  }
+
+  enlistMessage(writer: StorageWriter, bytes: number): Claim {
+    this.#enlist(writer, bytes);
+    return this.#waiters.claim();
+  }
+
+  enlistProgress(writer: StorageWriter): void {
+    this.#enlist(writer, 0);
   }
 
   whenDurable(done: (stored: boolean) => void): void {
-    this.#waiters.push(done);
+    this.#waiters.requireFlush();
+    this.whenSafe(done);
+  }
+
+  whenSafe(done: (stored: boolean) => void): void {
+    this.#waiters.add(done);
     this.#schedule();
   }
 
@@ -85,73 +124,179 @@ export class Store implements Storage {
     this.#watchers.push(listener);
   }
 
-  /** Commits what is pending and stops. Resolves to whether everything is stored. */
-  finish(): Promise<boolean> {
-    clearInterval(this.#spaceTimer);
-    return new Promise((resolve) => {
-      this.whenDurable((stored) => {
+  /** Commits what is pending, and stops. */
+  async close(): Promise<void> {
+    this.#cancelUpkeep?.();
+    // A later commit may have begun by the time that an earlier one is flushed.
+    await new Promise<void>((resolve) => {
+      const finish = (stored: boolean): void => {
+        if (stored && (this.#flushes > 0 || this.#state === 'checkpoint')) {
+          this.whenDurable(finish);
+          return;
+        }
         this.#state = 'closed';
-        clearTimeout(this.#timer);
-        resolve(stored);
-      });
+        this.#cancelDelay?.();
+        resolve();
+      };
+      this.whenDurable(finish);
     });
+    await this.#committer.close();
   }
 
-  #schedule(): void {
-    if (this.#state !== 'idle') return;
-    if (this.#waiters.length > 0 || this.#enlistedBytes > UNAWAITED_MAX_BYTES || this.pressure === 'busy') {
+  #enlist(writer: StorageWriter, bytes: number): void {
+    this.#enlisted.add(writer);
+    this.#enlistedBytes += bytes;
+    this.totalBytes += bytes;
+    if (this.#enlistedBytes + this.#inFlightBytes > this.#maxPendingBytes) this.#setPressure();
+    this.#schedule();
+  }
+
+  #schedule(isOverdue = false): void {
+    this.#isOverdue ||= isOverdue;
+    if (this.#state !== 'idle' || this.#flushes >= (this.#patience.flushMs < SLOW_FLUSH_MS ? 1 : MAX_FLUSHES)) return;
+    if (this.#waiters.awaitsCommit || this.#isUrgent()) {
       this.#state = 'due';
-      setImmediate(() => this.#commit());
-    } else if (this.#enlisted.size > 0) {
-      this.#timer ??= setTimeout(() => {
-        this.#timer = undefined;
-        if (this.#state === 'idle' && this.#enlisted.size > 0) this.#commit();
-      }, UNAWAITED_DELAY_MS);
+      this.#monitor.scheduler.soon(this.#atEndOfTurn);
+    } else {
+      this.#delay();
     }
   }
 
+  #isUrgent(): boolean {
+    const isLarge = this.#enlistedBytes > UNAWAITED_MAX_BYTES || (this.pressure === 'busy' && this.#enlisted.size > 0);
+    return this.#isOverdue || isLarge || this.#committer.needsCheckpoint;
+  }
+
+  #delay(): void {
+    if (this.#enlisted.size === 0) return;
+    this.#cancelDelay ??= this.#after(UNAWAITED_DELAY_MS, () => this.#schedule(true));
+  }
+
+  readonly #atEndOfTurn = (): void => {
+    if (this.#state !== 'due') return;
+    this.#state = 'idle';
+    if (this.#isUrgent() || (this.#waiters.awaitsCommit && !this.#waitsForConsumers())) this.#commit();
+    else if (!this.#waiters.awaitsCommit) this.#delay();
+  };
+
+  #waitsForConsumers(): boolean {
+    if (this.#waiters.needsFlush) return false;
+    for (const writer of this.#enlisted) if (!writer.isHandedOut) return false;
+    return this.#patience.waits();
+  }
+
   async #commit(): Promise<void> {
-    this.#state = 'committing';
-    const waiters = this.#waiters;
+    const committer = this.#committer;
+    const { time } = this.#disk;
     const writers = this.#enlisted;
-    this.#waiters = [];
+    const bytes = this.#enlistedBytes;
+    const commit = this.#waiters.beginCommit();
+    const { joined } = this.#waiters;
+    this.#state = 'checkpoint';
     this.#enlisted = new Set();
-    this.#inFlightBytes = this.#enlistedBytes;
     this.#enlistedBytes = 0;
+    this.#inFlightBytes += bytes;
+    this.#isOverdue = false;
+    this.#cancelDelay?.();
+    this.#cancelDelay = undefined;
+    this.#patience.end();
     for (const writer of writers) {
       writer.write(this.#batch);
       this.#unconfirmed.add(writer);
     }
+    const { changes, actions } = this.#batch.take();
+    if (actions.length > 0) this.#afterFlush.push({ commit, actions });
 
-    const changes = this.#batch.take();
-    const startedAt = performance.now();
-    const stored = await this.#committer.commit(changes);
-    if (stored && changes.length > 0) this.onCommit?.((performance.now() - startedAt) / 1000);
-    if (stored) this.#batch.recycle();
-    this.#bytesSinceSpaceCheck += this.#inFlightBytes;
-    this.#inFlightBytes = 0;
-    if (stored) {
-      for (const writer of this.#unconfirmed) writer.committed();
-      this.#unconfirmed.clear();
+    const startedAt = time.now();
+    // Only a checkpoint frees space, so none is put off while space is short.
+    const flushed = this.pressure === 'full' && changes.length > 0 ? undefined : committer.append(changes);
+    let stored: boolean;
+    if (flushed) {
+      this.#state = 'idle';
+      this.#flushes++;
+      this.#confirm();
+      if (changes.length > 0) this.#checkpointAt = Math.min(this.#checkpointAt, startedAt + CHECKPOINT_MS);
+      if (committer.isJournalHalfFull) this.#checkpoint();
+      this.#schedule();
+      stored = await flushed;
+      this.#flushes--;
+      if (changes.length > 0) this.#patience.flushed(time.now() - startedAt, joined);
+    } else {
+      stored = await committer.checkpoint(changes);
+      if (stored) this.#confirm();
+      if (stored && committer.records.isEmpty) this.#batch.recycle();
+      this.#rest(committer.isBehind);
     }
-    if (!stored || this.#bytesSinceSpaceCheck > this.#maxPendingBytes / 4) this.#checkSpace();
-    else this.#setPressure();
-    for (const done of waiters) done(stored);
 
-    if (this.#state !== 'committing') return;
-    this.#state = stored ? 'idle' : 'resting';
-    if (stored) this.#schedule();
-    else setTimeout(() => this.#commit(), RETRY_DELAY_MS);
+    if (stored && changes.length > 0) this.onCommit?.((time.now() - startedAt) / 1000);
+    this.#inFlightBytes -= bytes;
+    this.#bytesSinceSpaceCheck += bytes;
+    while (stored && (this.#afterFlush[0]?.commit ?? Infinity) <= commit) {
+      for (const action of this.#afterFlush.shift()?.actions ?? []) action();
+    }
+    if (committer.isBehind || this.#bytesSinceSpaceCheck > this.#maxPendingBytes / 4) this.#checkSpace();
+    else this.#setPressure();
+    // After a failed flush, the checkpoint that follows gives the answer.
+    if (stored || !flushed) this.#waiters.endCommit(commit, stored);
+    this.#schedule();
+  }
+
+  #confirm(): void {
+    for (const writer of this.#unconfirmed) writer.committed();
+    this.#unconfirmed.clear();
+  }
+
+  #rest(hasFailed: boolean): void {
+    this.#state = hasFailed ? 'resting' : 'idle';
+    if (!hasFailed) return;
+    this.#after(RETRY_DELAY_MS, () => {
+      if (this.#state === 'resting') this.#commit();
+    });
+  }
+
+  #checkpoint(): void {
+    this.#checkpointAt = this.#committer.records.isEmpty ? Infinity : this.#disk.time.now() + CHECKPOINT_MS;
+    this.#committer.checkpointInBackground(this.#afterBackground);
+  }
+
+  readonly #afterBackground = (): void => {
+    if (this.#state === 'closed') return;
+    this.#checkSpace();
+    this.#schedule();
+  };
+
+  #keepUp(): void {
+    this.#cancelUpkeep = this.#after(UPKEEP_MS, () => this.#keepUp());
+    this.#checkSpace();
+    if (this.#state === 'checkpoint') return;
+    const now = this.#disk.time.now();
+    if (now >= this.#checkpointAt || this.pressure === 'full') this.#checkpoint();
+
+    const { fileBytes, freeBytes, availableBytes } = this.space;
+    const usedBytes = fileBytes - (freeBytes - availableBytes);
+    const isMostlyFree = fileBytes > SHRINK.minFileBytes && usedBytes < Math.min(fileBytes / 4, SHRINK.maxUsedBytes);
+    const hasRoom = availableBytes > usedBytes * 2 + 2 ** 20;
+    this.#shrinkAt = isMostlyFree && hasRoom ? Math.min(this.#shrinkAt, now + SHRINK.afterMs) : Infinity;
+    if (now < this.#shrinkAt) return;
+    this.#committer.shrinkInBackground(() => {
+      this.#shrinkAt = this.#disk.time.now() + SHRINK.againMs;
+      this.#afterBackground();
+    });
+  }
+
+  #after(delayMs: number, action: () => void): Cancel {
+    const { time } = this.#disk;
+    return time.at(time.now() + delayMs, action);
   }
 
   #checkSpace(): void {
     this.#bytesSinceSpaceCheck = 0;
-    this.space = this.#database.space();
+    this.space = this.#disk.database.space();
     const spare = this.space.freeBytes - this.#reserveBytes();
     // What is on its way to the disk must fit well within what is left of it.
     this.#maxPendingBytes = Math.min(MAX_PENDING_BYTES, Math.max(spare / 4, this.#reserveBytes() / 8, 1));
     this.#setPressure();
-    if (this.pressure === 'none' && this.space.availableBytes > this.#reserveBytes()) this.#ballast.restore();
+    if (this.pressure === 'none' && this.space.availableBytes > this.#reserveBytes()) this.#disk.ballast.restore();
   }
 
   #reserveBytes(): number {

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { expect, it } from 'vitest';
 import { amqpChannel, mqttClient } from '../support/clients.js';
 import { tempDirectory } from '../support/directory.js';
@@ -61,16 +61,19 @@ it('writes each acknowledgement only after the fsync of its message has returned
   await gateway.kill('SIGTERM');
 
   const all = readTrace(trace);
-  // lmdb commits by writing its meta page through a second descriptor, which syncs each write.
-  const opened = all.findLast(({ text }) => text.includes(`${hex('causeway.mdb')}"`) && text.includes('O_DSYNC'));
-  const metaFile = /= (\d+)$/.exec(opened.text)[1];
+  const fileOf = ({ text, began }) => {
+    const ending = `= ${/\((\d+)/.exec(text)[1]}`;
+    const opened = all.findLast(
+      (call) => call.began < began && call.text.startsWith('openat') && call.text.endsWith(ending),
+    );
+    return basename(Buffer.from(/"(.*)"/.exec(opened.text)[1].replaceAll('\\x', ''), 'hex').toString());
+  };
   const next = (line, test) => all.find(({ began, text }) => began > line && test(text));
   for (const [body, bytes] of acknowledgements) {
     const written = next(0, (text) => text.includes(hex(body)));
-    const dataFile = /\((\d+),/.exec(written.text)[1];
-    const synced = next(written.returned, (text) => new RegExp(`^fdatasync\\(${dataFile}\\b.*= 0`).test(text));
-    const committed = next(synced.returned, (text) => text.startsWith(`pwrite64(${metaFile},`));
+    const synced = next(written.returned, (text) => /^fdatasync\(.*= 0/.test(text));
+    expect([written, synced].map(fileOf), body).toEqual(['causeway.mdb-journal', 'causeway.mdb-journal']);
     const acknowledged = next(0, (text) => /^writev?\(/.test(text) && text.length < 200 && text.includes(hex(bytes)));
-    expect(acknowledged.began, body).toBeGreaterThan(committed.returned);
+    expect(acknowledged.began, body).toBeGreaterThan(synced.returned);
   }
 });

@@ -37,8 +37,8 @@ function streamPair() {
 }
 
 /** The AMQP server over a real store, without sockets: for tests that choose the chunks, or reach into the core. */
-export async function openAmqpCore(queues = {}) {
-  const core = await openCore(queues);
+export async function openAmqpCore(queues = {}, options = {}) {
+  const core = await openCore(queues, options);
   const server = new AmqpServer({ broker: core.broker, auth: new Auth(undefined, core.broker.monitor) });
   const connect = () => {
     const [near, far] = streamPair();

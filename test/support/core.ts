@@ -4,17 +4,17 @@ import { onTestFinished } from 'vitest';
 import { Broker } from '../../src/broker/broker.js';
 import { Message } from '../../src/message/message.js';
 import { Monitor } from '../../src/monitor/monitor.js';
-import { openStore } from '../../src/store/open-store.js';
+import { openStore, openStoreOn } from '../../src/store/open-store.js';
 import { tempDirectory } from './directory.js';
 
 const EVERY_KEY = { start: Buffer.of(0), end: Buffer.of(0xff), limit: Infinity };
 
 /** A store and a broker with no listeners. `queues` maps the names of durable queues to their arguments. */
-export async function openCore(queues = {}, { directory = tempDirectory(), clock = undefined } = {}) {
+export async function openCore(queues = {}, { directory = tempDirectory(), clock = undefined, disk = undefined } = {}) {
   const logs = [];
   const log = (fields, msg) => logs.push({ msg, ...fields });
   const monitor = new Monitor({ debug: log, info: log, warn: log, error: log }, undefined, clock);
-  const opened = await openStore(directory, monitor);
+  const opened = await (disk ? openStoreOn(disk.mount(), monitor) : openStore(directory, monitor));
   const { store } = opened;
   monitor.scheduler.follow(store);
   const specs = Object.entries(queues).map(([name, given]) => {
@@ -48,7 +48,7 @@ export async function openCore(queues = {}, { directory = tempDirectory(), clock
     async crashImage() {
       await durable();
       const image = tempDirectory();
-      cpSync(join(directory, 'causeway.mdb'), join(image, 'causeway.mdb'));
+      for (const name of ['causeway.mdb-journal', 'causeway.mdb']) cpSync(join(directory, name), join(image, name));
       return image;
     },
   };

@@ -76,6 +76,9 @@ export class Lane implements StorageWriter {
   readonly #changed = new Set<Page>();
   #discarded: Discarded[] = [];
   #marksChanged = false;
+  /** Where the last stored page ends, and how far the stored marks reach. They matter only for stored pages. */
+  #storedEnd: number;
+  #markedEnd: number;
   #isEnlisted = false;
 
   constructor(pages: PageStore, key: Buffer, state: LaneState) {
@@ -83,7 +86,8 @@ export class Lane implements StorageWriter {
     this.#key = key;
     this.#pages = pages;
     this.#cursor = state.cursor;
-    this.#end = state.end;
+    this.#end = this.#storedEnd = state.end;
+    this.#markedEnd = state === NEW_LANE ? 0 : -1;
     this.#endBytes = state.endBytes;
     this.#deliveredEnd = state.deliveredEnd;
     this.#returned = state.returned.toReversed();
@@ -94,6 +98,10 @@ export class Lane implements StorageWriter {
   /** Messages waiting. */
   get depth(): number {
     return this.#returned.length + this.#end - this.#cursor;
+  }
+
+  get isHandedOut(): boolean {
+    return this.depth === 0;
   }
 
   /** Body bytes of the messages waiting. */
@@ -109,6 +117,7 @@ export class Lane implements StorageWriter {
     if (isShared || !page?.accepts(message)) {
       page = new Page(this.#end, this.#pages.clock.now(), this.#endBytes);
       page.isPointer = isShared;
+      page.claims = [];
       this.#unstored.push(page);
     }
     if (held) page.heldFrom = Math.min(page.heldFrom, page.count);
@@ -117,7 +126,7 @@ export class Lane implements StorageWriter {
     this.#endBytes += message.bodySize;
     this.#bytes += message.bodySize;
     this.#isEnlisted = true;
-    this.#pages.storage.enlist(this, isShared ? size / copies : size);
+    page.claims?.push(this.#pages.storage.enlistMessage(this, isShared ? size / copies : size));
   }
 
   /** The oldest waiting entry. The lane must not be empty. */
@@ -163,6 +172,7 @@ export class Lane implements StorageWriter {
   settle({ page, index }: Entry, moved: boolean): void {
     page.settle(index);
     page.hasMoved ||= moved;
+    if (!moved) page.claims?.[index]?.release();
     if (page.live === 0) this.#pages.unload(page);
     if (page.state === 'new') return;
     this.#changed.add(page);
@@ -226,31 +236,39 @@ export class Lane implements StorageWriter {
 
   write(batch: Batch): void {
     this.#isEnlisted = false;
-    if (this.#marksChanged) {
+    const fresh = this.#unstored.filter((page) => page.state === 'new');
+    this.#storedEnd = fresh.findLast((page) => page.live > 0)?.end ?? this.#storedEnd;
+    if (this.#marksChanged && (this.#storedEnd > this.#markedEnd || this.#discarded.length > 0)) {
       batch.reclaiming.put(this.#key, (out) => {
         out.u64(Math.max(this.#cursor, this.#current?.end ?? 0));
         out.u64(this.#deliveredEnd);
       });
       this.#marksChanged = false;
+      this.#markedEnd = Math.min(this.#cursor, this.#deliveredEnd);
     }
     for (const range of this.#discarded) {
       batch.reclaiming.put(recordKey(this.#key, range.from, Kind.discarded), (out) => out.u64(range.to));
     }
     for (const page of this.#changed) this.#pages.update(batch, this.#key, page);
     this.#changed.clear();
-    for (const page of this.#unstored) {
-      if (page.state === 'new' && page.live > 0) this.#pages.put(batch, this.#key, page);
+    for (const page of fresh) {
+      if (page.live > 0) this.#pages.put(batch, this.#key, page);
       page.state = 'written';
     }
+    if (fresh.length > 0) batch.afterFlush(() => this.#flushed(fresh.length));
     for (const range of this.#discarded.splice(0)) this.#pages.sweeper.add(range);
   }
 
   committed(): void {
     this.#pages.committed();
-    const firstNew = this.#unstored.findIndex((page) => page.state === 'new');
+  }
+
+  /** The oldest `count` unstored pages are on the disk. */
+  #flushed(count: number): void {
     let released = false;
-    for (const page of this.#unstored.splice(0, firstNew < 0 ? this.#unstored.length : firstNew)) {
+    for (const page of this.#unstored.splice(0, count)) {
       page.state = 'stored';
+      page.claims = undefined;
       released ||= page.heldFrom < page.count;
       this.#pages.unload(page);
     }
@@ -295,7 +313,7 @@ export class Lane implements StorageWriter {
   }
 
   #enlist(): void {
-    if (!this.#isEnlisted) this.#pages.storage.enlist(this, 0);
+    if (!this.#isEnlisted) this.#pages.storage.enlistProgress(this);
     this.#isEnlisted = true;
   }
 }

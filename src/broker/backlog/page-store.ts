@@ -73,7 +73,7 @@ export class PageStore {
     if (page.isPointer) this.#payloads.release(changes, page.blobId, key);
   }
 
-  /** Everything passed to `put` and `update` so far is on disk. */
+  /** Reads see everything passed to `put` and `update` so far. */
   committed(): void {
     this.#payloads.committed();
   }

@@ -1,7 +1,7 @@
 import { ByteReader } from '../../message/byte-reader.js';
 import type { ByteWriter } from '../../message/byte-writer.js';
 import { Message } from '../../message/message.js';
-import { DamagedError } from '../storage.js';
+import { type Claim, DamagedError } from '../storage.js';
 
 /** Small enough that one old, unacknowledged message pins little, and that freed space is easy to reuse. */
 export const MAX_PAGE_BYTES = 63 * 1024;
@@ -17,7 +17,7 @@ const RECORD_HEADER_BYTES = 14;
  * A record of size 0 stands for a message that left the queue before the page was written.
  */
 export class Page {
-  /** `new`: messages may be added. `written`: in a commit that has not succeeded yet. */
+  /** `new`: messages may be added. `written`: in a commit that is not flushed yet. */
   state: 'new' | 'written' | 'stored' = 'new';
   count = 0;
   /** Messages that have not left the queue. */
@@ -26,6 +26,8 @@ export class Page {
   bodyBytes = 0;
   /** `undefined` while they are only on disk. */
   messages: (Message | undefined)[] | undefined = [];
+  /** By index, until it is stored. */
+  claims: Claim[] | undefined;
   /** By index, for the messages that have one. */
   deadlines: number[] | undefined;
   settled: Uint8Array | undefined;

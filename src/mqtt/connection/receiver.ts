@@ -15,7 +15,7 @@ interface Owner {
   storeFailed(): void;
 }
 
-/** Takes one client's PUBLISH and PUBREL packets, and acknowledges them in order once they are stored. */
+/** Takes one client's PUBLISH and PUBREL packets, and acknowledges them in order once they are stored or consumed. */
 export class Receiver {
   /** Batches of acknowledgements that wait for a commit. */
   uncommitted = 0;
@@ -91,7 +91,7 @@ export class Receiver {
     if (!batch) return;
     this.#batch = undefined;
     this.uncommitted++;
-    this.#context.storage.whenDurable((stored) => {
+    this.#context.storage.whenSafe((stored) => {
       this.uncommitted--;
       this.#hasFailed ||= !stored;
       if (this.#hasFailed) this.#owner.storeFailed();

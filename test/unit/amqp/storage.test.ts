@@ -1,20 +1,15 @@
 import { expect, test, vi } from 'vitest';
 import { DamagedError } from '../../../src/broker/storage.js';
-import { Database } from '../../../src/store/database.js';
 import { openAmqpCore } from '../../support/amqp-core.js';
 import { frames } from '../../support/amqp-wire.js';
 import { message } from '../../support/core.js';
+import { SimulatedDisk } from '../../support/simulated-disk.js';
 
 const PUBLISH = ['basic.publish', { routingKey: 'q', body: 'm' }];
 
-/** Replaces one method of the database until the returned function is called, or the test ends. */
-function override(context, method, replacement) {
-  const original = Database.prototype[method];
-  const spy = vi.spyOn(Database.prototype, method).mockImplementation(function (...args) {
-    return replacement(() => original.apply(this, args));
-  });
-  context.onTestFinished(() => spy.mockRestore());
-  return () => spy.mockRestore();
+async function openOnDisk(options = {}) {
+  const disk = new SimulatedDisk();
+  return { ...(await openAmqpCore({ q: {} }, { disk, ...options })), disk };
 }
 
 test.for([
@@ -26,29 +21,27 @@ test.for([
   ['queue.purge-ok', [], ['queue.purge', { queue: 'q' }]],
   ['queue.delete-ok', [], ['queue.delete', { queue: 'q' }]],
   ['channel.close-ok', [['basic.get', { queue: 'q' }]], ['basic.ack', { deliveryTag: 1 }], ['channel.close']],
-])('%s waits for the commit, while other channels go on', async ([answer, setUp, ...requests], context) => {
-  const { open, queue, durable } = await openAmqpCore({ q: {} });
+])('%s waits for the commit, while other channels go on', async ([answer, setUp, ...requests]) => {
+  const { open, queue, durable, disk } = await openOnDisk();
   const client = await open();
   queue('q').enqueue(message('first'));
   for (const request of setUp) await client.call(1, ...request);
   await durable();
-  const held = [];
-  const restore = override(context, 'commit', (commit) => new Promise((resolve) => held.push(() => resolve(commit()))));
+  const release = disk.hold();
   for (const request of requests) client.send(1, ...request);
-  await expect.poll(() => held.length).toBe(1);
+  await expect.poll(() => disk.isFlushing).toBe(true);
   await client.call(2, 'channel.open');
   expect(client.inbox).toEqual([]);
-  restore();
-  held[0]();
+  release();
   expect((await client.next(1)).name).toBe(answer);
 });
 
-test('a publish whose commit fails is nacked, and a transaction or a new queue gets 506', async (context) => {
-  const { open } = await openAmqpCore({ q: {} });
+test('a publish whose commit fails is nacked, and a transaction or a new queue gets 506', async () => {
+  const { open, disk } = await openOnDisk();
   const [confirming, transacting, declaring] = [await open(), await open(), await open()];
   await confirming.call(1, 'confirm.select');
   await transacting.call(1, 'tx.select');
-  override(context, 'commit', async () => new Error('no space left'));
+  disk.isFailing = true;
   confirming.send(1, ...PUBLISH);
   transacting.send(1, ...PUBLISH);
   transacting.send(1, 'tx.commit');
@@ -61,20 +54,20 @@ test.for([
   ['queue.declare', { queue: 'new', durable: true }],
   ['exchange.declare', { exchange: 'new', type: 'topic', durable: true }],
   ['queue.bind', { queue: 'q', exchange: 'amq.topic' }],
-])('a %s that could not be stored is refused again, until it is stored', async (request, context) => {
-  const { open, durable } = await openAmqpCore({ q: {} });
+])('a %s that could not be stored is refused again, until it is stored', async (request) => {
+  const { open, durable, disk } = await openOnDisk();
   const attempt = async () => (await (await open()).call(1, ...request)).name;
   await durable();
-  const restore = override(context, 'commit', async () => new Error('no space left'));
+  disk.isFailing = true;
   expect([await attempt(), await attempt()]).toEqual(['connection.close', 'connection.close']);
-  restore();
+  disk.isFailing = false;
   await expect.poll(durable).toBe(true);
   expect(await attempt()).toBe(`${request[0]}-ok`);
 });
 
-test('while commits fail, a consumer can connect, redeclare, consume and commit its acks', async (context) => {
-  const { open, queue, durable } = await openAmqpCore({ q: {} });
-  override(context, 'commit', async () => new Error('no space left'));
+test('while commits fail, a consumer can connect, redeclare, consume and commit its acks', async () => {
+  const { open, queue, durable, disk } = await openOnDisk();
+  disk.isFailing = true;
   queue('q').enqueue(message('m'));
   expect(await durable()).toBe(false);
   const client = await open();
@@ -86,18 +79,18 @@ test('while commits fail, a consumer can connect, redeclare, consume and commit 
 });
 
 test('a full disk blocks only publishers, whose heartbeats are excused, until there is room', async (context) => {
-  const { open, store } = await openAmqpCore({ q: {} });
+  const { open, store, disk } = await openOnDisk();
   vi.useFakeTimers({ toFake: ['setInterval'] });
   context.onTestFinished(() => vi.useRealTimers() && undefined);
   const [publisher, consumer] = [await open({ heartbeat: 1 }), await open()];
-  const restore = override(context, 'space', (space) => ({ ...space(), freeBytes: 0 }));
+  disk.fill();
   await expect.poll(() => store.pressure).toBe('full');
   publisher.send(1, ...PUBLISH);
   expect((await publisher.next(0)).name).toBe('connection.blocked');
   vi.advanceTimersByTime(60_000);
   await consumer.call(1, 'basic.consume', { queue: 'q' });
   expect(consumer.inbox).toEqual([]);
-  restore();
+  disk.free();
   expect((await publisher.next(0)).name).toBe('connection.unblocked');
   expect((await consumer.next(1)).body).toBe('m');
 });

@@ -25,8 +25,8 @@ async function joined({ connect }, options = {}, ...packets) {
 /** Keeps the news of commits back, until the function that it returns gives their outcome. */
 function holdCommits(store) {
   const waiting = [];
-  store.whenDurable = (done) => waiting.push(done);
-  onTestFinished(() => delete store.whenDurable && undefined);
+  store.whenDurable = store.whenSafe = (done) => waiting.push(done);
+  onTestFinished(() => delete store.whenDurable && delete store.whenSafe && undefined);
   return async (stored) => {
     for (const done of waiting.splice(0)) done(stored);
     await turns();

@@ -2,10 +2,9 @@ import { spawnSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { ChangeList } from '../../../src/store/change-list.js';
 import { backUp, compact } from '../../../src/store/copies.js';
-import { Database } from '../../../src/store/database.js';
-import { putHeader } from '../../../src/store/header.js';
+import { headerChange, newHeader } from '../../../src/store/header.js';
+import { LmdbFile } from '../../../src/store/lmdb-file.js';
 import { message, openCore, takeAll } from '../../support/core.js';
 import { tempDirectory } from '../../support/directory.js';
 
@@ -14,8 +13,8 @@ const BODIES = Array.from({ length: 2000 }, (_, n) => `message ${n}`.padEnd(200,
 async function filled() {
   const core = await openCore({ q: {} });
   for (const body of BODIES) core.queue('q').enqueue(message(body));
-  await core.durable();
-  return core;
+  await core.close();
+  return openCore({ q: {} }, core);
 }
 
 function edit(path, change) {
@@ -44,7 +43,6 @@ describe('opening a store', () => {
     'is overwritten after its first pages': (path) => edit(path, (bytes) => bytes.fill('garbage', 8192)),
     'is zeroed after its first pages': (path) => edit(path, (bytes) => bytes.fill(0, 8192)),
     'has a damaged list of free pages': (path) => edit(path, overwriteFreeList),
-    'has one flipped bit': (path) => edit(path, flipBit),
   };
 
   it.each(Object.keys(damages))('refuses one that %s, and leaves it as it is', async (name) => {
@@ -74,6 +72,19 @@ describe('opening a store', () => {
     await expect(openCore({}, { directory })).rejects.toThrow(/is damaged/);
   });
 
+  it.each([
+    ['is missing', (path) => rmSync(path)],
+    ['is truncated', (path) => truncateSync(path, 8192)],
+    ['lacks a commit that was flushed', (path) => edit(path, (bytes) => bytes.fill(0, 0, 4096))],
+  ])('refuses one whose journal %s after a crash', async (_, damage) => {
+    const core = await openCore({ q: {} });
+    await core.durable();
+    core.queue('q').enqueue(message('m'));
+    const directory = await core.crashImage();
+    damage(join(directory, 'causeway.mdb-journal'));
+    await expect(openCore({}, { directory })).rejects.toThrow(/is damaged: .*its journal/);
+  });
+
   it('refuses to start empty where the store has gone, until the other files have too', async () => {
     const core = await filled();
     await core.close();
@@ -85,12 +96,10 @@ describe('opening a store', () => {
 
   it('refuses a newer format', async () => {
     const directory = tempDirectory();
-    const database = new Database(join(directory, 'causeway.mdb'));
-    const changes = new ChangeList();
-    putHeader(changes, { version: 2, isOpen: false, id: '' });
-    await database.commit(changes.take());
+    const database = new LmdbFile(join(directory, 'causeway.mdb'));
+    await database.commit([headerChange({ ...newHeader(), version: 3 })]);
     await database.close();
-    await expect(openCore({}, { directory })).rejects.toThrow(/has format 2.*reads format 1: upgrade Causeway/);
+    await expect(openCore({}, { directory })).rejects.toThrow(/has format 3.*reads format 2: upgrade Causeway/);
   });
 
   it('refuses one that is open, and takes it once it is closed', async () => {
@@ -107,7 +116,7 @@ describe('opening a store', () => {
     mkdirSync(directory, { mode: 0o755 });
     await openCore({}, { directory });
     const paths = [directory, ...readdirSync(directory).map((name) => join(directory, name))];
-    expect(paths.map((path) => statSync(path).mode & 0o77)).toEqual([0, 0, 0, 0, 0, 0]);
+    expect(paths.map((path) => statSync(path).mode & 0o77)).toEqual([0, 0, 0, 0, 0, 0, 0]);
   });
 
   it('names a directory that cannot be used', async () => {

@@ -1,25 +1,30 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { KeySpace } from '../../../../src/broker/storage.js';
-import { Database } from '../../../../src/store/database.js';
 import { manualClock } from '../../../support/clock.js';
 import { message, openCore, takeAll } from '../../../support/core.js';
+import { SimulatedDisk } from '../../../support/simulated-disk.js';
 
 const LARGE = 'x'.repeat(100_000);
 
-/** Fails, as a full disk would, each commit that `refuses` picks. Returns the way to stop. */
-function refuseCommits(refuses) {
-  const { commit, space } = Database.prototype;
-  vi.spyOn(Database.prototype, 'commit').mockImplementation(async function (changes) {
-    return refuses(changes) ? new Error('No space left on device') : commit.call(this, changes);
-  });
-  vi.spyOn(Database.prototype, 'space').mockImplementation(function () {
-    return { ...space.call(this), freeBytes: 0 };
-  });
-  const makeRoom = () => void vi.restoreAllMocks();
-  onTestFinished(makeRoom);
-  return makeRoom;
+/** A core on a disk that can be filled, after which it fails each commit that `refuses` picks. */
+async function openOnDisk(queues, disk = new SimulatedDisk()) {
+  const core = await openCore(queues, { disk });
+  const fill = async (refuses) => {
+    disk.fill();
+    await expect.poll(() => core.store.pressure === 'full' && !disk.isFlushing).toBe(true);
+    disk.refuses = (changes) => refuses(changes.filter(({ key }) => key[0] !== KeySpace.meta));
+  };
+  const makeRoom = () => {
+    disk.free();
+    disk.refuses = () => false;
+  };
+  const reopenAfterCrash = async () => {
+    await core.durable();
+    return openCore(queues, { disk: disk.copy() });
+  };
+  return { ...core, fill, makeRoom, reopenAfterCrash };
 }
 
 const needsRoom = (changes) => changes.some(({ reclaims }) => !reclaims);
@@ -27,46 +32,42 @@ const needsRoom = (changes) => changes.some(({ reclaims }) => !reclaims);
 describe('a backlog on a full disk', () => {
   it('keeps a shared message whose dead letter is not stored yet', async () => {
     const queues = { a: { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'dead' }, b: {}, dead: {} };
-    const core = await openCore(queues);
+    const core = await openOnDisk(queues);
     core.broker.enqueue(['a', 'b'].map(core.queue), message(LARGE));
     await core.durable();
-    const makeRoom = refuseCommits(needsRoom);
+    await core.fill(needsRoom);
     core.queue('a').get().reject();
     core.queue('b').get().ack();
-    const directory = await core.crashImage();
-    makeRoom();
-    expect(takeAll((await openCore(queues, { directory })).queue('a'))).toEqual([`${LARGE}*`]);
+    expect(takeAll((await core.reopenAfterCrash()).queue('a'))).toEqual([`${LARGE}*`]);
   });
 
   it('keeps a shared message when another of its queues is purged and deleted', async () => {
-    const core = await openCore({ a: {}, b: {} });
+    const core = await openOnDisk({ a: {}, b: {} });
     core.broker.enqueue(['a', 'b'].map(core.queue), message(LARGE));
     await core.durable();
-    const makeRoom = refuseCommits(() => true);
+    await core.fill(() => true);
     core.queue('b').purge();
     await core.durable();
     core.broker.topology.deleteQueue(core.queue('b'));
     for (let n = 0; n < 2; n++) await core.durable();
-    makeRoom();
+    core.makeRoom();
     await expect.poll(core.durable).toBe(true);
     expect(takeAll(core.queue('a'))).toEqual([LARGE]);
   });
 
   it('opens after a crash that came when only some acknowledgements had found room', async () => {
-    const core = await openCore({ q: {} });
+    const core = await openOnDisk({ q: {} });
     for (const body of ['1', '2', '3']) {
       core.queue('q').enqueue(message(body));
       await core.durable();
     }
     let room = 0;
-    const makeRoom = refuseCommits((changes) => changes.length > 1 || room-- <= 0);
+    await core.fill((changes) => changes.length > 1 || room-- <= 0);
     core.queue('q').get().ack();
     await core.durable();
     room = 1;
     core.queue('q').get().ack();
-    const directory = await core.crashImage();
-    makeRoom();
-    expect(takeAll((await openCore({ q: {} }, { directory })).queue('q'))).toEqual(['1*', '2*', '3*']);
+    expect(takeAll((await core.reopenAfterCrash()).queue('q'))).toEqual(['1*', '2*', '3*']);
   });
 });
 
@@ -74,8 +75,8 @@ describe('a backlog that is damaged while it runs', () => {
   async function withLargeMessage() {
     const core = await openCore({ q: {} });
     core.queue('q').enqueue(message(LARGE));
-    for (let n = 0; n < 2; n++) await core.durable();
-    return core;
+    await core.close();
+    return openCore({ q: {} }, core);
   }
 
   function overwrite({ directory }, change) {

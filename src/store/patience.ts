@@ -1,0 +1,66 @@
+import type { Cancel, TimeSource } from '../monitor/time-source.js';
+import type { Waiters } from './waiters.js';
+
+const MAX_WAIT_MS = 4;
+
+/** Publishes that come this long after the last answer are not held up by answers. */
+const SPARSE_MS = 4;
+
+const MAX_SKIPS = 256;
+
+/**
+ * Decides whether a commit waits a moment for the consumers that hold all its messages. If they acknowledge in time,
+ * nothing is written at all, which spares the disk. It must not slow publishers, so it waits only when they are sparse
+ * or the disk is slower than the consumers, and ever more rarely while it waits in vain.
+ */
+export class Patience {
+  /** How long a flush takes. It leans to the low side, since a busy process hears of a flush late. */
+  flushMs = 0;
+  readonly #time: TimeSource;
+  readonly #waiters: Waiters;
+  readonly #onOver: (wasInVain: boolean) => void;
+  #cancel: Cancel | undefined;
+  #lastAskedAt = -Infinity;
+  /** The waiter for whom this wait began. */
+  #waiter = 0;
+  #areConsumersFaster = false;
+  #skips = 0;
+  #nextSkips = 0;
+
+  constructor(time: TimeSource, waiters: Waiters, onOver: (wasInVain: boolean) => void) {
+    this.#time = time;
+    this.#waiters = waiters;
+    this.#onOver = onOver;
+  }
+
+  /** `waiter` is the last one that had joined when the flush began. */
+  flushed(ms: number, waiter: number): void {
+    this.#areConsumersFaster = this.#waiters.answered >= waiter;
+    this.flushMs += (ms - this.flushMs) * (ms < this.flushMs ? 0.5 : 0.1);
+  }
+
+  /** If so, `onOver` is called when the wait is over. */
+  waits(): boolean {
+    const now = this.#time.now();
+    const isSparse = now - this.#lastAskedAt > SPARSE_MS + this.flushMs;
+    this.#lastAskedAt = now;
+    if (this.#cancel) return true;
+    const waitMs = isSparse ? MAX_WAIT_MS : Math.min(this.flushMs + Number(this.#areConsumersFaster), MAX_WAIT_MS);
+    if (waitMs < 1 || this.#skips-- > 0) return false;
+    this.#waiter = this.#waiters.joined;
+    this.#cancel = this.#time.at(now + waitMs, () => {
+      const wasInVain = this.#waiters.answered < this.#waiter;
+      this.#cancel = undefined;
+      this.#skips = wasInVain ? this.#nextSkips : 0;
+      this.#nextSkips = wasInVain ? Math.min(this.#nextSkips * 4 + 1, MAX_SKIPS) : this.#nextSkips >> 2;
+      this.#onOver(wasInVain);
+    });
+    return true;
+  }
+
+  /** A commit begins. */
+  end(): void {
+    this.#cancel?.();
+    this.#cancel = undefined;
+  }
+}
