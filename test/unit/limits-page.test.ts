@@ -4,9 +4,9 @@ import { DEFAULT_LIMITS } from '../../src/monitor/limits.js';
 
 const UNITS = { KiB: 1024, MiB: 1024 * 1024, s: 1000 };
 
-test('the security page states every limit with its default', () => {
-  const page = readFileSync(new URL('../../docs/security.md', import.meta.url), 'utf8');
-  const rows = page.slice(page.indexOf('## Limits')).matchAll(/^\| `(\w+)` \| (\S+) (\w*)/gm);
+test('the manual states every limit with its default', () => {
+  const page = readFileSync(new URL('../../docs/reference/limits.md', import.meta.url), 'utf8');
+  const rows = page.matchAll(/^\| `(\w+)` \| (\S+) (\w*)/gm);
   const stated = [...rows].map(([, name, amount, unit]) => [
     name,
     ['none', 'unset'].includes(amount) ? Infinity : Number(amount.replaceAll(',', '')) * (UNITS[unit] ?? 1),
