@@ -14,6 +14,9 @@ import { Retries } from './retries.js';
 import { type DeclaredQueue, REJECTED_QUEUE } from './specs.js';
 import { DamagedError } from './storage.js';
 
+/** What "at once" allows for opening a channel to the upstream. */
+const FORWARD_AT_ONCE_MS = 1000;
+
 /** Messages on their way to consumers: who gets each, and what becomes of it. The backlog keeps the messages. */
 export class Queue implements Destination {
   readonly name: string;
@@ -265,7 +268,9 @@ export class Queue implements Destination {
   }
 
   #ttlFor(message: Message): number {
-    return this.name === REJECTED_QUEUE ? Infinity : Math.min(this.options.messageTtlMs, message.ttlMs);
+    if (this.name === REJECTED_QUEUE) return Infinity;
+    const ttlMs = Math.min(this.options.messageTtlMs, message.ttlMs);
+    return ttlMs === 0 && this.spec.isForwarded ? FORWARD_AT_ONCE_MS : ttlMs;
   }
 
   #newRetries(): Retries {

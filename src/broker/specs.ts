@@ -50,6 +50,8 @@ export interface DeclaredQueue extends QueueSpec {
   readonly local?: boolean;
   /** It stands in for a queue on the upstream, and messages only pass through it. */
   readonly isProxy?: boolean;
+  /** Its messages go on to the upstream, so a time to live of 0 is not about this queue. */
+  readonly isForwarded?: boolean;
   /** It feeds devices. What dies in it and reaches no queue as a dead letter is set aside, rather than dropped. */
   readonly isDownlink?: boolean;
 }

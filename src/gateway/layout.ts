@@ -24,7 +24,9 @@ export function layOut(config: Config, storeId: string): Layout {
 
   // Nothing on its way to a device may vanish, even if it expires before downlink has taken it.
   const queues = [
-    ...plan.local.queues.map((queue) => (downlinkQueues.includes(queue.name) ? { ...queue, isDownlink: true } : queue)),
+    ...plan.local.queues.map((queue) =>
+      downlinkQueues.includes(queue.name) ? { ...queue, isDownlink: true, isForwarded: false } : queue,
+    ),
     { name: REPLIES_QUEUE, durable: true, autoDelete: false, arguments: NO_FIELDS, isDownlink: true },
   ];
   return {

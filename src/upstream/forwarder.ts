@@ -213,8 +213,8 @@ export class Forwarder implements Consumer, Outcomes {
     });
   }
 
-  #ttlMs({ delivery }: InFlight): number {
-    return remainingTtlMs(delivery, this.#host.broker.monitor.clock);
+  #ttlMs({ delivery, message }: InFlight): number {
+    return remainingTtlMs(delivery, message, this.#host.broker.monitor.clock);
   }
 
   #send(sent: InFlight): void {
@@ -276,12 +276,14 @@ export class Forwarder implements Consumer, Outcomes {
     // A local alternate exchange is there for what RabbitMQ has no queue for.
     const bound = copies.holders(this.#queue, message, arrivedAt, ({ via }) => via !== 'alternate');
     if (!isWanted && holders.length > bound.length) return;
+    const isUnwanted = this.#host.isUnwanted(exchange, message, arrivedAt);
+    if (isUnwanted && holders.length > 0) return;
     // Through its exchange, a replay also finds the local queues that are bound by then.
     const isDirect = broker.router.exchanges.get(message.exchange)?.spec.outbox === this.#queue.name;
     const to: Destination = isDirect
       ? { kind: 'exchange', served: holders }
       : { kind: 'queue', name: this.#queue.name };
-    if (this.#host.isUnwanted(exchange, message, arrivedAt)) {
+    if (isUnwanted) {
       broker.setAside.keep({ message, to, reason: 'no binding matched', expiresAt }, { isUnrouted: true });
     } else {
       const reason = `the upstream returned it: no queue is bound to exchange '${exchange}' for it`;

@@ -85,9 +85,15 @@ function leadingToLocal(split: Split): Set<string> {
 
 function outbox({ name }: DeclaredExchange): DeclaredQueue {
   const table = new Map([['x-max-priority', 255]]);
-  return { name: OUTBOX_PREFIX + name, durable: true, autoDelete: false, arguments: table };
+  return { name: OUTBOX_PREFIX + name, durable: true, autoDelete: false, arguments: table, isForwarded: true };
 }
 
 function proxyQueue(queue: DeclaredQueue): DeclaredQueue {
-  return { ...queue, isProxy: true, autoDelete: false, arguments: without(queue.arguments, ...REMOTE_ONLY) };
+  return {
+    ...queue,
+    isProxy: true,
+    isForwarded: true,
+    autoDelete: false,
+    arguments: without(queue.arguments, ...REMOTE_ONLY),
+  };
 }

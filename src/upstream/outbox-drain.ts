@@ -36,7 +36,7 @@ export class OutboxDrain implements Consumer {
   deliver(delivery: Delivery): void {
     const broker = this.#broker;
     const { router, monitor } = broker;
-    const ttlMs = remainingTtlMs(delivery, monitor.clock);
+    const ttlMs = remainingTtlMs(delivery, delivery.message, monitor.clock);
     const message = ttlMs === Infinity ? delivery.message : delivery.message.with({ expiration: String(ttlMs) });
     const exchange = router.exchanges.get(this.#outbox.name.slice(OUTBOX_PREFIX.length));
     const holders = new Set(this.#copies.holders(this.#outbox, message, delivery.arrivedAt));

@@ -18,8 +18,9 @@ export interface Fetch {
 }
 
 /** What is left of the time to live of a message on its way out of a queue. */
-export function remainingTtlMs({ expiresAt }: Delivery, clock: Clock): number {
-  return expiresAt === Infinity ? Infinity : Math.max(expiresAt - clock.now(), 0);
+export function remainingTtlMs({ expiresAt, queue }: Delivery, message: Message, clock: Clock): number {
+  if (expiresAt === Infinity) return Infinity;
+  return message.ttlMs === 0 || queue.options.messageTtlMs === 0 ? 0 : Math.max(expiresAt - clock.now(), 0);
 }
 
 /** Enqueues a message from RabbitMQ with what remains of its time to live, or dead-letters it if nothing does. */

@@ -85,6 +85,24 @@ export function upstreamContract(emptyUpstream) {
     expect([message.content.toString(), message.properties.expiration]).toEqual(['fresh', '500000']);
   });
 
+  test('the first message with a time to live of 0 reaches a consumer that is waiting upstream', async () => {
+    const { remote, publish, declared } = await setUp();
+    await declared();
+    const inbox = await consume(await remote.createChannel(), 'readings');
+    await publish([['telemetry', 'site.a.telemetry', 'now', { expiration: 0 }]]);
+    await expect.poll(() => inbox.map(({ properties }) => properties.expiration)).toEqual(['0']);
+  });
+
+  test('a replay of a message that is returned again fails', async () => {
+    const { gateway, local, publish } = await setUp();
+    await publish([['amq.topic', 'other', 'unbound']]);
+    await expectDepth(local, 'causeway.rejected', 1);
+    const replay = promisify(execFile)(process.execPath, [CLI, 'replay', '--json', '--url', gateway.url('http')]);
+    const { code, stdout } = await replay.catch((error) => error);
+    expect([code, JSON.parse(stdout)]).toMatchObject([1, { replayed: 0, failed: 1 }]);
+    expect(await depthOf(local, 'causeway.rejected')).toBe(1);
+  });
+
   test('it declares the topology again after a reconnect', async () => {
     const { link, remote, publish, declared } = await setUp();
     await declared();
@@ -284,9 +302,11 @@ auth:
     for (const queue of ['unrouted', 'rejected']) await expectDepth(local, `causeway.${queue}`, 1);
     const bindings = '[{ exchange: alarms, key: siren }, { exchange: amq.topic, key: other }]';
     gateway.reload(FLEET.replace('queues:', `queues:\n  here: { local: true, bindings: ${bindings} }`) + upstream);
-    for (const queue of ['unrouted', 'rejected']) {
-      await promisify(execFile)(process.execPath, [CLI, 'replay', queue, '--url', gateway.url('http')]);
-    }
+    const replay = (queue) =>
+      promisify(execFile)(process.execPath, [CLI, 'replay', queue, '--url', gateway.url('http')]);
+    await replay('unrouted');
+    // The file binds nothing to amq.topic upstream, so a queue may be missing there.
+    for (const _ of [1, 2]) await expect(replay('rejected')).rejects.toMatchObject({ code: 1 });
     expect(bodies(await take(local, 'here', 2))).toEqual(['unrouted', 'rejected']);
   });
 
