@@ -222,6 +222,7 @@ const auth = block({
 const BOUNDED_LIMITS: Partial<Record<LimitName, z.ZodType<number>>> = {
   messageBytes: size('1B', '256MiB'),
   diskReserveBytes: size('0B'),
+  sessionExpiry: duration('1s', TEN_YEARS, false),
   channels: integer(1, 65_535),
   // A payload can become a header, one level down in a table.
   nesting: integer(1, MAX_TABLE_DEPTH - 1),

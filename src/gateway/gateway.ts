@@ -8,7 +8,6 @@ import { type LogFields, type Logger, Monitor } from '../monitor/monitor.js';
 import { keepingAlive, type TimeSource } from '../monitor/time-source.js';
 import type { AedesHooks } from '../mqtt/connection/hooks.js';
 import { MqttServer } from '../mqtt/mqtt-server.js';
-import { Intake } from '../net/intake.js';
 import { type Listener, listen } from '../net/listener.js';
 import type { ListenerOptions, Scheme } from '../net/listener-options.js';
 import { type Disk, openStore, openStoreOn } from '../store/open-store.js';
@@ -73,7 +72,6 @@ async function start(config: Config, { logger = SILENT, clock, hooks, disk }: Ga
     stops.push(close);
     stops.push(continueTimeline(store, monitor), () => monitor.scheduler.stop());
     monitor.scheduler.follow(store);
-    const intake = new Intake(monitor.scheduler);
 
     const layout = layOut(config, id);
     const broker = new Broker(store, monitor, layout.declarations);
@@ -84,7 +82,7 @@ async function start(config: Config, { logger = SILENT, clock, hooks, disk }: Ga
     upstream.configure(layout.plan);
     const amqp = new AmqpServer({ broker, auth }, config.vhost);
     stops.push(() => amqp.close());
-    const mqtt = await MqttServer.start({ broker, auth, intake, uplink, hooks }, layout.mqtt);
+    const mqtt = await MqttServer.start({ broker, auth, uplink, hooks }, layout.mqtt);
     stops.push(() => mqtt.close());
     const bridges = new Bridges({ broker, uplink, instanceId: id });
     stops.push(() => bridges.close());

@@ -31,8 +31,10 @@ export function resume(parts: Resumer, kept: SetAsideRecord): string | readonly 
       // The exchange may feed other queues, which have had their copies. An outbox that is gone stood for all of them.
       return to.name.startsWith(OUTBOX_PREFIX) ? route(parts, record) : `queue ${to.name} does not exist`;
     }
-    default:
+    case 'nowhere':
       return record.reason;
+    default:
+      return parts.mqtt.resume(record) ?? [];
   }
 }
 

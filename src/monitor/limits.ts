@@ -23,6 +23,8 @@ export const DEFAULT_LIMITS = {
   retained: 250_000,
   /** Persistent MQTT sessions of one user. All anonymous clients are one user. */
   sessions: 250_000,
+  /** Milliseconds for which a session that names no expiry of its own outlives its connection. */
+  sessionExpiry: Infinity,
   /** Messages waiting in one MQTT session. */
   offlineMessages: 100_000,
   /** Bytes waiting in one MQTT session. */

@@ -45,8 +45,8 @@ export function statusOf(session: Session, wallOffset: number): DeviceStatus {
     lastActiveAt: (connection?.heardAt ?? record.since - (record.silentMs ?? 0)) + wallOffset,
     leftBecause: record.leftBecause,
     subscriptions: session.subscriptions.size,
-    queued: session.sendQueue.count,
-    queuedBytes: session.sendQueue.bytes,
+    queued: session.queued,
+    queuedBytes: session.queuedBytes,
     missed: session.missed,
     published: session.published,
   };

@@ -1,19 +1,22 @@
 import type { Rights } from '../auth/login.js';
-import type { Destination } from '../broker/set-aside-record.js';
+import type { Broker } from '../broker/broker.js';
+import type { Destination, SetAsideRecord } from '../broker/set-aside-record.js';
 import type { DevicePublish } from '../message/device-publish.js';
 import type { Monitor } from '../monitor/monitor.js';
-import type { Intake } from '../net/intake.js';
-import { type Command, LOSSES, type Loss } from './downlink/command.js';
-import type { Replies } from './downlink/replies.js';
-import { addressed, forwardedOf, NO_IDENTIFIERS, type Publication } from './publication.js';
-import type { Retained } from './retained.js';
+import { type Command, LOSSES } from './downlink/command.js';
+import { Replies } from './downlink/replies.js';
+import { FanOut } from './fan-out.js';
+import { type Publication, publicationOf } from './publication.js';
+import { Retained } from './retained.js';
 import type { Session } from './session/session.js';
-import type { Recipient, Subscriptions } from './session/subscriptions.js';
+import { type Recipient, wants } from './session/subscriptions.js';
 import type { Publish } from './wire/decode.js';
 import { Reason } from './wire/protocol.js';
 
-/** So many copies for subscribers take about as long as one publish, and count as one against the intake. */
-const COPIES_PER_PUBLISH = 8;
+/** In place of a reason code: the publish would be set aside, there is no room for that, and nothing was done. */
+export const HELD_BACK = -1;
+
+const RETAINED_FULL = 'the client may retain no more messages';
 
 export interface Uplink {
   /** Returns what became of it. */
@@ -29,96 +32,89 @@ export function maySend(rights: Rights, { topic, properties }: Publish): boolean
 
 /** Where messages go: from devices to the rules, and from devices or queues to retained slots and subscribers. */
 export class Dispatcher {
-  constructor(
-    readonly monitor: Monitor,
-    readonly intake: Intake,
-    readonly uplink: Uplink,
-    readonly subscriptions: Subscriptions,
-    readonly retained: Retained,
-    readonly replies: Replies,
-  ) {}
+  readonly retained: Retained;
+  readonly replies: Replies;
+  readonly fanOut: FanOut;
+  readonly #monitor: Monitor;
+  readonly #uplink: Uplink;
 
-  /** Takes a publish or a will. All that it changes joins one commit. Returns the reason code for the device. */
-  fromDevice(session: Session, packet: Publish): number {
+  constructor(broker: Broker, uplink: Uplink) {
+    const { storage, monitor } = broker;
+    this.#monitor = monitor;
+    this.#uplink = uplink;
+    this.retained = new Retained(storage, monitor);
+    this.replies = new Replies(storage, monitor);
+    this.fanOut = new FanOut(broker, (publish, to, reason) => uplink.setAside(publish, to, reason));
+  }
+
+  /**
+   * Takes a publish or a will. All that it changes joins one commit. Returns the reason code for the device, or
+   * `HELD_BACK` for a publish that `canWait`.
+   */
+  fromDevice(session: Session, packet: Publish, canWait = false): number {
     const { topic, payload, qos, retain } = packet;
     if (!maySend(session.rights, packet)) {
-      this.monitor.log('warn', 'a publish was denied', { client: session.id, topic });
-      this.monitor.dropped('publish denied');
+      this.#monitor.log('warn', 'a publish was denied', { client: session.id, topic });
+      this.#monitor.dropped('publish denied');
       return Reason.notAuthorized;
     }
     const { message: properties, forwarded } = packet.properties;
     const responseTopic = properties?.responseTopic;
     const reply = responseTopic ? this.replies.addressFor(responseTopic, properties.correlationData) : undefined;
-    const publish = { client: session.device, topic, payload, qos, retain, properties, reply };
-    return this.#route(publish, forwarded, session) ? Reason.success : Reason.noMatchingSubscribers;
-  }
-
-  fromOperator(publish: DevicePublish): boolean {
-    return this.#route(publish, forwardedOf(publish.properties), undefined);
+    return this.#route(
+      { client: session.device, topic, payload, qos, retain, properties, reply },
+      canWait,
+      session,
+      forwarded,
+    );
   }
 
   /** Returns whether anything wanted it. */
-  #route(publish: DevicePublish, forwarded: Buffer, publisher: Session | undefined): boolean {
-    const { topic, payload, qos, retain, properties } = publish;
-    const recipients = this.subscriptions.recipients(publish, publisher);
-    if (recipients.length === 0 && !retain) {
-      const fate = this.uplink.accept(publish, false);
-      return fate === 'routed' || fate === 'rejected';
-    }
-
-    this.uplink.accept(publish, true);
-    const seconds = properties?.messageExpiryInterval;
-    const publication = {
-      topic,
-      payload,
-      qos,
-      retain,
-      properties: forwarded,
-      expiresAt: seconds === undefined ? Infinity : this.monitor.clock.now() + seconds * 1000,
-      identifiers: NO_IDENTIFIERS,
-      origin: undefined,
-    };
-    const isUnretained = retain && !this.retained.set(publication, publish.client.id);
-    const loss = this.#handOut(publication, recipients, undefined);
-    if (isUnretained)
-      this.uplink.setAside(
-        publish,
-        { kind: 'retained', serial: this.retained.serial },
-        'the client may retain no more messages',
-      );
-    if (loss) this.uplink.setAside(publish, { kind: 'nowhere' }, loss.detail);
-    for (let copies = recipients.length; copies > COPIES_PER_PUBLISH && this.intake.admit(); )
-      copies -= COPIES_PER_PUBLISH;
-    return true;
+  fromOperator(publish: DevicePublish): boolean {
+    return this.#route(publish, false) === Reason.success;
   }
 
-  /** Takes a command, which never enters the rules. */
-  fromQueue(publication: Publication, command: Command): readonly Recipient[] {
-    const { retain } = publication;
-    const recipients = this.subscriptions.recipients(publication, undefined);
+  /** Takes a command, which never enters the rules. Returns those that were offered it at once. */
+  fromQueue(publication: Publication, command: Command, sender: object): readonly Recipient<Session>[] {
+    const { topic, qos, retain } = publication;
+    const matches = this.fanOut.index.matching(topic);
     if (retain && this.retained.set(publication, undefined)) command.stored();
-    command.release(
-      recipients.length > 0 || retain ? this.#handOut(publication, recipients, command) : LOSSES.unreached,
-    );
-    return recipients;
+    else if (!matches.some((match) => wants(match, topic, qos, undefined))) command.lose(LOSSES.unreached);
+    const retainedSerial = retain ? this.retained.serial : 0;
+    const handout = { publication, publisher: undefined, command, sender, retainedSerial, isKept: true, missedBy: [] };
+    return this.fanOut.handOut(handout, matches);
   }
 
-  /** Returns a loss that the caller has to keep the message for. */
-  #handOut(publication: Publication, recipients: readonly Recipient[], command: Command | undefined): Loss | undefined {
-    let loss: Loss | undefined;
-    for (const { session, qos, keepsRetain, identifiers } of recipients) {
-      const copy = addressed(publication, qos, keepsRetain && publication.retain, identifiers);
-      if (session.sendQueue.offer(copy, publication.qos === 2, command)) continue;
-      session.missed++;
-      if (command || (copy.qos > 0 && session.mailbox)) {
-        loss = LOSSES.full;
-        continue;
-      }
-      this.monitor.dropped('subscriber does not keep up');
-      // It was promised every message for as long as its session lasts.
-      const { connection } = session;
-      if (copy.qos > 0) queueMicrotask(() => connection?.close(Reason.quotaExceeded, 'does not keep up'));
-    }
-    return loss;
+  /** For a replay: retains a publish that there was no room for. Returns why not, if it cannot. */
+  retainAgain({ publish }: SetAsideRecord, serial: number): string | undefined {
+    if (!publish) return 'the publish was not kept';
+    if ((this.retained.get(publish.topic)?.note?.serial ?? 0) > serial)
+      return 'a newer message is retained for its topic';
+    return this.retained.set(publicationOf(publish, this.#monitor.clock.now()), publish.client.id)
+      ? undefined
+      : RETAINED_FULL;
+  }
+
+  #route(publish: DevicePublish, canWait: boolean, session?: Session, forwarded?: Buffer): number {
+    const { client, topic, qos, retain } = publish;
+    const matches = this.fanOut.index.matching(topic);
+    const isWanted = retain || (matches.length > 0 && matches.some((match) => wants(match, topic, qos, session)));
+    const fate = this.#uplink.accept(publish, isWanted, canWait);
+    if (fate === 'held back') return HELD_BACK;
+    const isQueued = fate === 'routed' || fate === 'rejected';
+    if (!isWanted) return isQueued ? Reason.success : Reason.noMatchingSubscribers;
+
+    const publication = publicationOf(publish, this.#monitor.clock.now(), forwarded);
+    const isRetained = retain && this.retained.set(publication, client.id, session?.rights.limits.retained);
+    const { serial } = this.retained;
+    if (retain && !isRetained) this.#uplink.setAside(publish, { kind: 'retained', serial }, RETAINED_FULL);
+    const retainedSerial = isRetained ? serial : 0;
+    const isKept = isQueued || retain;
+    this.fanOut.handOut(
+      { publication, publisher: client, command: undefined, sender: session, retainedSerial, isKept, missedBy: [] },
+      matches,
+      session,
+    );
+    return Reason.success;
   }
 }

@@ -1,9 +1,9 @@
 import type { IncomingMessage } from 'node:http';
 import type { Authenticator } from '../auth/login.js';
 import type { Broker } from '../broker/broker.js';
+import type { SetAsideRecord } from '../broker/set-aside-record.js';
 import { REPLIES_QUEUE } from '../broker/specs.js';
 import type { DevicePublish } from '../message/device-publish.js';
-import type { Intake } from '../net/intake.js';
 import type { Link } from '../net/link.js';
 import type { DownlinkRule } from '../rules/downlink-rule.js';
 import { Connection } from './connection/connection.js';
@@ -13,19 +13,17 @@ import { PublishRates } from './connection/publish-rate.js';
 import { type DeviceDetails, type DeviceStatus, statusOf } from './devices.js';
 import { Dispatcher, type Uplink } from './dispatcher.js';
 import { Downlink, type Source } from './downlink/downlink.js';
-import { Replies } from './downlink/replies.js';
 import { translateCommand, translateReply } from './downlink/translate.js';
 import { announce } from './presence.js';
-import { Retained } from './retained.js';
+import { publicationOf } from './publication.js';
+import type { Retained } from './retained.js';
 import { Sessions } from './session/sessions.js';
-import { Subscriptions } from './session/subscriptions.js';
 import { SystemTopics } from './system-topics.js';
 import { type QoS, Reason } from './wire/protocol.js';
 
 export interface MqttServices {
   readonly broker: Broker;
   readonly auth: Authenticator;
-  readonly intake: Intake;
   readonly uplink: Uplink;
   readonly hooks?: AedesHooks | undefined;
 }
@@ -40,25 +38,24 @@ export interface MqttOptions {
 
 /** The MQTT side of the gateway: connections, sessions, retained messages, and the way back to devices. */
 export class MqttServer {
-  readonly counts: Context['counts'] & { readonly sessions: number; readonly retained: number };
+  readonly counts: Context['counts'] & Readonly<Record<'sessions' | 'sessionBytes' | 'retained', number>>;
   /** Commands sent to devices, by downlink rule. */
   readonly downlinkCounts = new Map<string, number>();
   readonly #broker: Broker;
   readonly #context: Context;
   readonly #connections = new Set<Connection>();
+  #sources: readonly Source[] = [];
   #downlinks: Downlink[] = [];
   #presence: MqttOptions['presence'];
   #isClosed = false;
 
-  private constructor({ broker, auth, intake, uplink }: MqttServices, options: MqttOptions, hooks: Hooks | undefined) {
+  private constructor({ broker, auth, uplink }: MqttServices, options: MqttOptions, hooks: Hooks | undefined) {
     const { storage, monitor } = broker;
-    const index = new Subscriptions();
-    const retained = new Retained(storage, monitor);
-    const dispatcher = new Dispatcher(monitor, intake, uplink, index, retained, new Replies(storage, monitor));
-    const sessions = new Sessions(broker, auth, index, retained, {
+    const dispatcher = new Dispatcher(broker, uplink);
+    const { retained, fanOut } = dispatcher;
+    const sessions = new Sessions(broker, auth, dispatcher, {
       isWatched: () => this.#presence !== undefined,
       changed: (session, reason) => this.#presence && announce(broker, this.#presence.exchange, session, reason),
-      will: (session, will) => dispatcher.fromDevice(session, will),
     });
     this.counts = {
       connections: 0,
@@ -70,12 +67,15 @@ export class MqttServer {
       get sessions() {
         return sessions.byId.size;
       },
+      get sessionBytes() {
+        return sessions.stores.mailboxes.diskBytes;
+      },
       get retained() {
         return retained.count;
       },
     };
     this.#broker = broker;
-    const systemTopics = new SystemTopics(monitor, index, this.counts);
+    const systemTopics = new SystemTopics(monitor, fanOut.index, this.counts);
     const rates = new PublishRates(monitor.clock);
     this.#context = { monitor, storage, auth, hooks, rates, sessions, dispatcher, systemTopics, counts: this.counts };
     this.#presence = options.presence;
@@ -110,7 +110,7 @@ export class MqttServer {
     const { dispatcher, sessions } = this.#context;
     const { replies } = dispatcher;
     this.#presence = presence;
-    for (const session of sessions.byId.values()) if (!session.isRecorded) sessions.save(session);
+    sessions.review();
     replies.replyQueue = replyQueue;
 
     const counts = this.downlinkCounts;
@@ -167,7 +167,7 @@ export class MqttServer {
 
   /** The clients that would get a publish now, with each shared subscription by its own name. It changes nothing. */
   subscribersOf(topic: string, qos: QoS = 1): string[] {
-    return this.#context.dispatcher.subscriptions.namesFor(topic, qos);
+    return this.#context.dispatcher.fanOut.index.namesFor(topic, qos);
   }
 
   /** Takes a publish as if a client had sent it, without asking for its rights. Returns whether anything wanted it. */
@@ -175,14 +175,35 @@ export class MqttServer {
     return this.#context.dispatcher.fromOperator(publish);
   }
 
+  /** For a replay: takes a message to the one session, group or retained slot that it missed. Says why not, if it cannot. */
+  resume(record: SetAsideRecord): string | undefined {
+    const { to, message, publish } = record;
+    const { dispatcher, sessions, monitor } = this.#context;
+    const { fanOut } = dispatcher;
+    if (to.kind === 'retained') return dispatcher.retainAgain(record, to.serial);
+    if (to.kind !== 'session' && to.kind !== 'group') return record.reason;
+    const target = to.kind === 'group' ? fanOut.index.groups.get(to.name) : sessions.byId.get(to.name);
+    if (!target) return to.kind === 'group' ? 'its shared subscription has no member' : 'its subscriber has no session';
+    if (publish) return fanOut.deliverTo(target, publicationOf(publish, monitor.clock.now()), publish.client);
+    const source = this.#sources.find(({ queue }) => queue === to.queue);
+    const queue = source && this.#broker.router.queues.get(source.queue);
+    if (!source || !queue) return `no downlink rule reads queue ${to.queue}`;
+    // One that has expired, and is replayed all the same, starts its time to live anew.
+    const expiresAt = record.expiresAt > monitor.clock.now() ? record.expiresAt : queue.deadlineFor(message);
+    const publication = source.translate({ queue, message, expiresAt });
+    return 'problem' in publication ? publication.problem : fanOut.deliverTo(target, publication);
+  }
+
   /** Acknowledges what is stored, and closes every connection. The store is still open. */
   async close(): Promise<void> {
     const { sessions, dispatcher, hooks, storage } = this.#context;
     this.#isClosed = true;
     this.#consume([]);
+    dispatcher.fanOut.finishAll();
     for (const connection of this.#connections) connection.close(Reason.shuttingDown, 'gateway stopped');
     this.#context.systemTopics.stop();
     sessions.stop();
+    dispatcher.fanOut.finishAll();
     dispatcher.retained.stop();
     await new Promise((resolve) => storage.whenDurable(resolve));
     await hooks?.close();
@@ -190,6 +211,7 @@ export class MqttServer {
 
   #consume(sources: readonly Source[]): void {
     for (const downlink of this.#downlinks) downlink.stop();
+    this.#sources = sources;
     this.#downlinks = sources.map((source) => new Downlink(this.#broker, this.#context.dispatcher, source));
   }
 

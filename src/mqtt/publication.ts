@@ -1,9 +1,9 @@
 import { ByteReader } from '../message/byte-reader.js';
 import { ByteWriter } from '../message/byte-writer.js';
-import type { DeviceProperties } from '../message/device-publish.js';
+import type { Device, DeviceProperties, DevicePublish } from '../message/device-publish.js';
 import { Message } from '../message/message.js';
 import { writeString } from './wire/fields.js';
-import { encodeForwarded, type Pair } from './wire/properties.js';
+import { decodeForwarded, encodeForwarded, type Pair } from './wire/properties.js';
 import type { QoS } from './wire/protocol.js';
 
 /** Where a command came from, so that it can still be dead-lettered after it has left its queue. */
@@ -11,6 +11,14 @@ export interface Origin {
   readonly queue: string;
   /** Its body is the payload. */
   readonly message: Message;
+}
+
+/** The shared subscription that a copy is for, so that it can go on when its member fails. */
+export interface Share {
+  /** `$share/group/filter`. */
+  readonly name: string;
+  /** A command has none. */
+  readonly publisher: Device | undefined;
 }
 
 /** An MQTT message on its way to subscribers. */
@@ -26,12 +34,19 @@ export interface Publication {
   /** Of the subscriptions that it matched. */
   readonly identifiers: readonly number[];
   readonly origin: Origin | undefined;
+  readonly share?: Share | undefined;
 }
 
 export const NO_IDENTIFIERS: readonly number[] = [];
 
 /** The copy that one subscriber gets. */
-export function addressed(source: Publication, qos: QoS, retain: boolean, identifiers: readonly number[]): Publication {
+export function addressed(
+  source: Publication,
+  qos: QoS,
+  retain: boolean,
+  identifiers: readonly number[],
+  share?: Share,
+): Publication {
   const { topic, payload, properties, expiresAt, origin } = source;
   return {
     topic,
@@ -42,15 +57,57 @@ export function addressed(source: Publication, qos: QoS, retain: boolean, identi
     expiresAt,
     identifiers,
     origin,
+    share,
   };
 }
 
+/** All of it that a client can make large. */
+export function sizeOfPublication({ topic, payload, properties, origin }: Publication): number {
+  return topic.length + payload.length + properties.length + (origin?.message.headSize ?? 0);
+}
+
 /** The `properties` of a publish whose packet is no longer at hand. */
-export function forwardedOf(properties: DeviceProperties = {}): Buffer {
+function forwardedOf(properties: DeviceProperties = {}): Buffer {
   const pairs = Object.entries(properties.userProperties ?? {}).flatMap(([name, values]) =>
     [values].flat().map((value): Pair => [name, value]),
   );
   return encodeForwarded(properties, pairs);
+}
+
+export function publicationOf(
+  publish: DevicePublish,
+  now: number,
+  forwarded = forwardedOf(publish.properties),
+): Publication {
+  const { topic, payload, qos, retain } = publish;
+  const expiresAt = now + (publish.properties?.messageExpiryInterval ?? Infinity) * 1000;
+  return {
+    topic,
+    payload,
+    qos,
+    retain,
+    properties: forwarded,
+    expiresAt,
+    identifiers: NO_IDENTIFIERS,
+    origin: undefined,
+  };
+}
+
+/** The way back, with the time that it has left. */
+export function publishOf(publication: Publication, client: Device | undefined, now: number): DevicePublish {
+  const { topic, payload, qos, retain, expiresAt } = publication;
+  let properties = decodeForwarded(publication.properties);
+  if (expiresAt !== Infinity)
+    properties = { ...properties, messageExpiryInterval: Math.max(Math.ceil((expiresAt - now) / 1000), 0) };
+  return {
+    client: client ?? { id: '', username: undefined },
+    topic,
+    payload,
+    qos,
+    retain,
+    properties,
+    reply: undefined,
+  };
 }
 
 const slab = new ByteWriter(64 * 1024);

@@ -14,7 +14,6 @@ interface Note {
   readonly serial: number;
   /** The client that published it. A command has none. */
   readonly owner: string | undefined;
-  readonly extra?: unknown;
 }
 
 export type RetainedMessage = Publication & { readonly note: Note | undefined };
@@ -43,7 +42,7 @@ export class Retained implements Subject {
   }
 
   /** [MQTT-3.3.1-6] An empty payload clears the topic. Returns `false` if `owner` may retain no more. */
-  set(publication: Publication, owner: string | undefined, extra?: unknown): boolean {
+  set(publication: Publication, owner: string | undefined, limit = this.#monitor.limits.retained): boolean {
     const { topic, expiresAt } = publication;
     const old = this.get(topic);
     if (publication.payload.length === 0) {
@@ -51,14 +50,14 @@ export class Retained implements Subject {
       return true;
     }
     if (owner !== old?.note?.owner) {
-      if (owner !== undefined && this.#isAtLimit(owner)) return false;
+      if (owner !== undefined && this.#isAtLimit(owner, limit)) return false;
       this.#charge(owner, 1);
       this.#charge(old?.note?.owner, -1);
     }
     if (old) this.#deadlines.remove(old.expiresAt, topic);
     else this.count++;
     const kept = { ...addressed(publication, 2, true, NO_IDENTIFIERS), origin: undefined };
-    this.#messages.put(topic, encodePublication(kept, { serial: ++this.serial, owner, extra } satisfies Note));
+    this.#messages.put(topic, encodePublication(kept, { serial: ++this.serial, owner } satisfies Note));
     this.#deadlines.add(expiresAt, topic);
     this.#totals.changed(this);
     return true;
@@ -112,10 +111,10 @@ export class Retained implements Subject {
     this.#totals.changed(this);
   }
 
-  #isAtLimit(owner: string): boolean {
+  #isAtLimit(owner: string, limit: number): boolean {
     const owned = this.#owned.get(owner);
-    if (owned < this.#monitor.limits.retained) return false;
-    this.#monitor.limitReached('retained', owner, owned + 1);
+    if (owned < limit) return false;
+    this.#monitor.limitReached('retained', owner, owned + 1, limit);
     return true;
   }
 

@@ -4,7 +4,7 @@ import type { Monitor } from '../monitor/monitor.js';
 import { matchesFilter } from '../topic/filter.js';
 import { NO_IDENTIFIERS, type Publication } from './publication.js';
 import type { Session } from './session/session.js';
-import { filterOf, type Subscriptions } from './session/subscriptions.js';
+import { filterOf, recipientsOf, type Subscriptions } from './session/subscriptions.js';
 import type { FilterRequest } from './wire/decode.js';
 import { NO_BYTES } from './wire/protocol.js';
 
@@ -29,7 +29,7 @@ export class SystemTopics {
 
   constructor(
     readonly monitor: Monitor,
-    readonly index: Subscriptions,
+    readonly index: Subscriptions<Session>,
     readonly counts: Counts,
   ) {
     this.#startedAt = monitor.clock.now();
@@ -43,7 +43,7 @@ export class SystemTopics {
     const identifiers = subscriptionIdentifier ? [subscriptionIdentifier] : NO_IDENTIFIERS;
     for (const publication of isOwed ? this.#read() : []) {
       if (!matchesFilter(filter, publication.topic) || !session.rights.mayReceive(publication.topic)) continue;
-      session.sendQueue.offer({ ...publication, retain: true, identifiers }, false);
+      session.offer({ ...publication, retain: true, identifiers });
     }
   }
 
@@ -58,10 +58,11 @@ export class SystemTopics {
 
   *#handOut(): Generator<undefined> {
     for (const publication of this.#read()) {
-      for (const { session, identifiers } of this.index.recipients(publication, undefined)) {
+      const matches = this.index.matching(publication.topic);
+      for (const { session, identifiers } of recipientsOf(matches, publication, undefined)) {
         this.#cancel ??= this.monitor.clock.after(INTERVAL_MS, () => this.#publish());
         // A client that is behind gets the next values instead.
-        if (session.sendQueue.isFlowing) session.sendQueue.offer({ ...publication, identifiers }, false);
+        if (session.isFlowing) session.offer({ ...publication, identifiers });
         yield;
       }
     }

@@ -5,22 +5,21 @@ import { parser } from 'mqtt-packet';
 import { onTestFinished } from 'vitest';
 import { Auth } from '../../src/auth/auth.js';
 import { REPLIES_QUEUE } from '../../src/broker/specs.js';
+import { Dispatcher } from '../../src/mqtt/dispatcher.js';
 import { MqttServer } from '../../src/mqtt/mqtt-server.js';
-import { Retained } from '../../src/mqtt/retained.js';
 import { Sessions } from '../../src/mqtt/session/sessions.js';
-import { Subscriptions } from '../../src/mqtt/session/subscriptions.js';
-import { Intake } from '../../src/net/intake.js';
 import { Link } from '../../src/net/link.js';
 import { openCore } from './core.js';
 
-const UNHEARD = { isWatched: () => false, changed() {}, will() {} };
+const UNHEARD = { isWatched: () => false, changed() {} };
 
 /** Sessions and retained messages on a real store, without connections. */
 export async function openSessions() {
   const core = await openCore();
-  const { storage, monitor } = core.broker;
-  const retained = new Retained(storage, monitor);
-  const sessions = new Sessions(core.broker, new Auth(undefined, monitor), new Subscriptions(), retained, UNHEARD);
+  const { monitor } = core.broker;
+  const dispatcher = new Dispatcher(core.broker, { accept: () => 'routed', setAside() {} });
+  const { retained } = dispatcher;
+  const sessions = new Sessions(core.broker, new Auth(undefined, monitor), dispatcher, UNHEARD);
   onTestFinished(() => {
     sessions.stop();
     retained.stop();
@@ -33,8 +32,7 @@ export async function openServer(queues = {}, { clock = undefined, ...options } 
   const core = await openCore({ [REPLIES_QUEUE]: {}, ...queues }, { clock });
   const accepted = [];
   const uplink = { accept: (publish) => accepted.push(publish) && 'routed', setAside() {} };
-  const intake = new Intake(core.broker.monitor.scheduler);
-  const services = { broker: core.broker, auth: new Auth(undefined, core.broker.monitor), intake, uplink };
+  const services = { broker: core.broker, auth: new Auth(undefined, core.broker.monitor), uplink };
   const server = await MqttServer.start(services, { downlink: [], ...options });
   onTestFinished(() => server.close());
 
@@ -59,7 +57,7 @@ export async function openServer(queues = {}, { clock = undefined, ...options } 
     const closed = new Promise((resolve) => stream.on('close', resolve));
     return { inbox, closed, push: (chunk) => stream.push(chunk), commands: () => inbox.map(({ cmd }) => cmd) };
   };
-  return { ...core, server, intake, accepted, connect };
+  return { ...core, server, accepted, connect };
 }
 
 /** Puts the server of `openServer` on a socket, for the clients of `mqtt-wire`. */

@@ -65,12 +65,6 @@ export class PayloadStore implements StorageWriter {
     return id;
   }
 
-  /** Whether a blob's bytes have yet to be written, and one caller alone has reserved it. */
-  isNew(id: number): boolean {
-    const pending = this.#pending.get(id);
-    return pending?.parts !== undefined && pending.reserved === 1 && pending.chunks === 0;
-  }
-
   cancel(id: number): void {
     (this.#pending.get(id) as Pending).reserved--;
   }

@@ -7,7 +7,15 @@ import type { Link } from '../../net/link.js';
 import { isSystemTopic } from '../../topic/filter.js';
 import { maySend } from '../dispatcher.js';
 import type { Session, SessionConnection } from '../session/session.js';
-import { type Connect, type Protocol, readConnect, readDisconnect, readOutcome, readProtocol } from '../wire/decode.js';
+import {
+  type Connect,
+  type Protocol,
+  type Publish,
+  readConnect,
+  readDisconnect,
+  readOutcome,
+  readProtocol,
+} from '../wire/decode.js';
 import { writeCodes, writeConnack, writeDisconnect, writeRefusal } from '../wire/encode.js';
 import { readPacketId } from '../wire/fields.js';
 import {
@@ -104,9 +112,21 @@ export class ProtocolHandler implements SessionConnection {
     const receiver = this.#receiver as Receiver;
     const packet = receiver.read(header, body);
     this.#context.counts.received++;
-    if (!this.#hooked || !this.#context.hooks?.given.authorizePublish) return void receiver.take(packet, packet.id);
-    return this.#hooked.authorizePublish(packet).then((allowed) => {
-      if (!this.#isEnded) receiver.take(allowed, packet.id);
+    if (!this.#hooked || !this.#context.hooks?.given.authorizePublish) return this.#take(receiver, packet, packet.id);
+    return this.#hooked
+      .authorizePublish(packet)
+      .then((allowed) => (this.#isEnded ? undefined : this.#take(receiver, allowed, packet.id)));
+  }
+
+  /** A client that publishes to a crowd is held to the pace at which the crowd is served. */
+  #take(receiver: Receiver, packet: Publish, id: number): Promise<void> | undefined {
+    const { broadcasts } = this.#context.dispatcher.fanOut;
+    const session = this.#session as Session;
+    receiver.take(packet, id);
+    if (!broadcasts.isCrowdedBy(session)) return undefined;
+    return new Promise((resolve) => {
+      const retry = (): void => void (broadcasts.holdsBack(session, retry) || resolve());
+      retry();
     });
   }
 
@@ -257,11 +277,13 @@ export class ProtocolHandler implements SessionConnection {
     const [session, link, { version }] = [this.#session, this.#link, this.#protocol];
     if (!session) return;
     const { monitor, counts, systemTopics } = this.#context;
+    const missed = version === 5 ? session.takeUntold() : 0;
     writeConnack(link.out, version, Reason.success, isResumed, {
       receiveMaximum: RECEIVE_MAXIMUM,
       topicAliasMaximum: TOPIC_ALIAS_MAXIMUM,
       maximumPacketSize: Math.min(this.limits.messageBytes, MAX_PACKET_BYTES),
       ...(isIdAssigned && { assignedClientIdentifier: session.id }),
+      ...(missed > 0 && { userProperties: { 'causeway-missed': String(missed) } }),
     });
     this.#sender = new Sender(link, version, properties, monitor.clock, counts);
     this.#receiver = new Receiver(link, session, this.#context, this);

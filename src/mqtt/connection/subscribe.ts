@@ -100,7 +100,8 @@ export function judge(session: Session, { topic, qos }: FilterRequest, monitor: 
     subscriptions.size + 1,
     Math.ceil((session.filterBytes + Buffer.byteLength(topic)) / FILTER_BYTES),
   );
-  if (subscriptions.has(topic) || count <= rights.limits.subscriptions) return qos;
+  if (subscriptions.has(topic)) return qos;
+  if (count <= rights.limits.subscriptions) return session.hasRoomToSubscribe() ? qos : Reason.quotaExceeded;
   monitor.limitReached('subscriptions', session.id, count, rights.limits.subscriptions);
   return Reason.quotaExceeded;
 }

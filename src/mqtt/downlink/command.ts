@@ -1,4 +1,5 @@
 import type { DeathReason, Delivery } from '../../broker/delivery.js';
+import type { Destination } from '../../broker/set-aside-record.js';
 
 /** Why a message will not reach a subscriber. `detail` is a command's `causeway-reason`, and a metric label. */
 export interface Loss {
@@ -14,6 +15,8 @@ export const LOSSES = {
   refused: { reason: 'rejected', detail: 'refused by the device' },
   forbidden: { reason: 'rejected', detail: 'the device may no longer receive the topic' },
   disconnected: { reason: 'rejected', detail: 'the device disconnected before it acknowledged' },
+  unconfirmed: { reason: 'rejected', detail: 'the device left without confirming a QoS 2 message' },
+  slow: { reason: 'maxlen', detail: 'subscriber does not keep up' },
   sessionEnded: { reason: 'rejected', detail: 'the session ended before the device acknowledged' },
 } as const satisfies Record<string, Loss>;
 
@@ -22,8 +25,8 @@ export class Command {
   /** It is in a mailbox or a retained slot. */
   isStored = false;
   isReceived = false;
-  /** The first copy that was lost. */
-  loss: Loss | undefined;
+  /** One for each copy that was lost, or one without `missedBy` if there was no copy. */
+  readonly losses: { readonly loss: Loss; readonly missedBy: Destination | undefined }[] = [];
   /** One for each copy that is under way, and one for whoever is handing them out. */
   #open = 1;
   readonly #settle: (command: Command) => void;
@@ -39,19 +42,22 @@ export class Command {
     this.isStored = true;
   }
 
-  /** A copy is under way, and `finish` will say how it ended. */
+  /** A copy is under way. `received` or `release` must follow. */
   expect(): void {
     this.#open++;
   }
 
-  finish(loss?: Loss): void {
-    this.isReceived ||= !loss;
-    this.release(loss);
+  received(): void {
+    this.isReceived = true;
+    this.release();
   }
 
-  /** All copies are handed out. */
-  release(loss: Loss | undefined): void {
-    this.loss ??= loss;
+  lose(loss: Loss, missedBy?: Destination): void {
+    this.losses.push({ loss, missedBy });
+  }
+
+  /** A copy is no longer under way, or all are handed out. */
+  release(): void {
     if (--this.#open === 0) this.#settle(this);
   }
 }

@@ -4,14 +4,13 @@ import { type Delivery, requeue } from '../../broker/delivery.js';
 import type { Queue } from '../../broker/queue.js';
 import { Refusal } from '../../broker/refusal.js';
 import type { Cancel } from '../../monitor/clock.js';
+import { costOf } from '../../monitor/scheduler.js';
 import type { Dispatcher } from '../dispatcher.js';
-import type { Publication } from '../publication.js';
+import { sizeOfPublication } from '../publication.js';
+import { guarded } from '../stored/guarded.js';
 import { Command, LOSSES } from './command.js';
 import { SlowDeviceThrottle } from './throttle.js';
-
-/** A command counts once, once more for each recipient, and once for each `BYTES_PER_WORK` of it. */
-const WORK_PER_TURN = 2000;
-const BYTES_PER_WORK = 4096;
+import type { Queued, Translated } from './translate.js';
 
 /**
  * So many commands may await devices' acknowledgements, which paces the queue to the devices. When that has held
@@ -28,7 +27,7 @@ export interface Source {
   readonly queue: string;
   /** Other gateways get its commands too. */
   readonly isShared: boolean;
-  translate(delivery: Delivery): Publication | { readonly problem: string };
+  translate(queued: Queued): Translated;
   sent?(): void;
 }
 
@@ -38,32 +37,32 @@ export class Downlink implements Consumer {
   readonly #dispatcher: Dispatcher;
   readonly #source: Source;
   readonly #window = new Set<Command>();
-  readonly #throttle = new SlowDeviceThrottle(() => this.#resume());
+  readonly #throttle: SlowDeviceThrottle;
   #queue: Queue | undefined;
-  #work = 0;
-  #patience: NodeJS.Timeout | undefined;
+  #cancelPatience: Cancel | undefined;
   #cancelRetry: Cancel | undefined;
 
   constructor(broker: Broker, dispatcher: Dispatcher, source: Source) {
     this.#broker = broker;
     this.#dispatcher = dispatcher;
     this.#source = source;
+    this.#throttle = new SlowDeviceThrottle(broker.monitor.clock, this.#resume);
     this.#attach();
   }
 
   ready(): boolean {
-    if (this.#throttle.isOn) return false;
-    if (this.#window.size < WINDOW) return this.#work < WORK_PER_TURN;
-    this.#patience ??= setTimeout(() => {
+    const { clock, scheduler } = this.#broker.monitor;
+    if (this.#throttle.isOn || this.#dispatcher.fanOut.broadcasts.holdsBack(this, this.#resume)) return false;
+    if (this.#window.size < WINDOW) return scheduler.admit('move', this.#resume, 0);
+    this.#cancelPatience ??= clock.after(PATIENCE_MS, () => {
       this.#window.clear();
       this.#reopen();
-    }, PATIENCE_MS).unref();
+    });
     return false;
   }
 
   deliver(delivery: Delivery): void {
-    if (this.#work === 0) setImmediate(this.#endTurn);
-    this.#work += 1 + delivery.message.size / BYTES_PER_WORK;
+    this.#broker.monitor.scheduler.charge('move', costOf(delivery.message.size));
     const publication = this.#source.translate(delivery);
     if ('problem' in publication) {
       delivery.reject('rejected', publication.problem);
@@ -71,15 +70,13 @@ export class Downlink implements Consumer {
     }
     const command = new Command(delivery, this.#settle);
     this.#window.add(command);
-    const recipients = this.#dispatcher.fromQueue(publication, command);
-    this.#work += recipients.length;
-    for (const { session } of recipients) this.#throttle.note(session.sendQueue, publication.payload.length);
+    const recipients = this.#dispatcher.fromQueue(publication, command, this);
+    for (const { session } of recipients) this.#throttle.note(session, sizeOfPublication(publication));
   }
 
   cancelled(): void {
     this.#queue = undefined;
-    const { monitor } = this.#broker;
-    this.#cancelRetry = monitor.clock.at(monitor.clock.now() + RETRY_MS, () => this.#attach());
+    this.#cancelRetry = this.#broker.monitor.clock.after(RETRY_MS, () => this.#attach());
   }
 
   /** Takes no more. Commands that are under way are still settled. */
@@ -87,7 +84,7 @@ export class Downlink implements Consumer {
     const queue = this.#queue;
     this.#queue = undefined;
     this.#cancelRetry?.();
-    clearTimeout(this.#patience);
+    this.#cancelPatience?.();
     queue?.unsubscribe(this);
   }
 
@@ -104,47 +101,47 @@ export class Downlink implements Consumer {
     this.#resume();
   }
 
-  #resume(): void {
+  readonly #resume = (): void => {
     this.#queue?.resume(this);
-  }
-
-  #reopen(): void {
-    clearTimeout(this.#patience);
-    this.#patience = undefined;
-    this.#resume();
-  }
-
-  /** While the store is behind or full, each turn's work must be committed before the next. */
-  readonly #endTurn = (): void => {
-    const { storage } = this.#broker;
-    if (storage.pressure === 'none') this.#beginTurn();
-    else if (this.#queue) storage.whenDurable((stored) => (stored ? this.#beginTurn() : this.#endTurn()));
-    else this.#work = 0;
   };
 
-  #beginTurn(): void {
-    this.#work = 0;
+  #reopen(): void {
+    this.#cancelPatience?.();
+    this.#cancelPatience = undefined;
     this.#resume();
   }
 
   readonly #settle = (command: Command): void => {
-    const { delivery, loss, isStored, isReceived } = command;
+    const { delivery, losses, isStored, isReceived } = command;
     const { isShared } = this.#source;
+    const [first, ...others] = losses;
     this.#window.delete(command);
     if (isStored || isReceived) this.#source.sent?.();
-    if (loss === LOSSES.unreached && isShared) {
+    if (first?.loss === LOSSES.unreached && isShared) {
       this.#broker.monitor.dropped('command for a device on another gateway');
       delivery.ack();
-    } else if (loss === LOSSES.disconnected && !isStored && !isReceived && !isShared) {
-      // Another member of a shared subscription may take it. If no one does, it is dead-lettered then.
+    } else if (
+      first &&
+      !isStored &&
+      !isReceived &&
+      !isShared &&
+      losses.every(({ loss }) => loss === LOSSES.disconnected)
+    ) {
+      // No one has had it. If no one subscribes by its next turn, it is dead-lettered then.
       requeue([delivery]);
-    } else if (loss) {
-      delivery.reject(loss.reason, loss.detail);
+    } else if (first) {
+      const { queue, expiresAt } = delivery;
+      const message = others.length > 0 && !queue.isDeleted && guarded(this.#broker.monitor, () => delivery.message);
+      delivery.reject(first.loss.reason, first.loss.detail, first.missedBy);
+      for (const { loss, missedBy } of others) {
+        if (message)
+          this.#dispatcher.fanOut.deadLetter({ queue: queue.name, message }, { ...loss, expiresAt, missedBy });
+      }
     } else if (isStored) {
       delivery.moved();
     } else {
       delivery.ack();
     }
-    if (this.#patience && this.#window.size <= WINDOW / 2) this.#reopen();
+    if (this.#cancelPatience && this.#window.size <= WINDOW / 2) this.#reopen();
   };
 }

@@ -1,6 +1,7 @@
-import type { SendQueue } from '../session/send-queue.js';
+import type { Clock } from '../../monitor/clock.js';
+import type { Session } from '../session/session.js';
 
-/** An outbox is crowded from this share of its bound on, which leaves room for a larger command to follow. */
+/** A session is crowded from this share of its bound on, which leaves room for a larger command to follow. */
 const CROWDED = 0.9;
 
 /** A device that does not take this share of its bound within `PATIENCE_MS` is stuck. */
@@ -9,16 +10,18 @@ const PATIENCE_MS = 1000;
 const CHECK_MS = 10;
 
 /**
- * Paces a queue to the connected devices whose outboxes are nearly full, so that a burst waits in the queue and is
+ * Paces a queue to the connected devices whose sessions are nearly full, so that a burst waits in the queue and is
  * not dead-lettered. A stuck device is not waited for again until it has caught up.
  */
 export class SlowDeviceThrottle {
   /** The load of each when it last made progress, and how long ago that was. */
-  readonly #crowded = new Map<SendQueue, { load: number; idleMs: number }>();
-  readonly #stuck = new WeakSet<SendQueue>();
+  readonly #crowded = new Map<Session, { load: number; idleMs: number }>();
+  readonly #stuck = new WeakSet<Session>();
+  readonly #clock: Clock;
   readonly #released: () => void;
 
-  constructor(released: () => void) {
+  constructor(clock: Clock, released: () => void) {
+    this.#clock = clock;
     this.#released = released;
   }
 
@@ -26,33 +29,38 @@ export class SlowDeviceThrottle {
     return this.#crowded.size > 0;
   }
 
-  /** `outbox` has just been offered a command of this size. */
-  note(sendQueue: SendQueue, bytes: number): void {
-    const load = sendQueue.loadWith(bytes);
-    if (load < CROWDED / 2) this.#stuck.delete(sendQueue);
-    if (load <= CROWDED || this.#stuck.has(sendQueue)) return;
+  /** `session` has just been offered a command of this size. */
+  note(session: Session, bytes: number): void {
+    const load = loadOf(session, bytes);
+    if (load < CROWDED / 2) this.#stuck.delete(session);
+    if (load <= CROWDED || this.#stuck.has(session)) return;
     if (!this.isOn) this.#checkSoon(bytes);
-    this.#crowded.set(sendQueue, { load, idleMs: 0 });
+    this.#crowded.set(session, { load, idleMs: 0 });
   }
 
   #checkSoon(bytes: number): void {
-    setTimeout(() => this.#check(bytes), CHECK_MS).unref();
+    this.#clock.after(CHECK_MS, () => this.#check(bytes));
   }
 
   #check(bytes: number): void {
-    for (const [sendQueue, last] of this.#crowded) {
-      const load = sendQueue.loadWith(bytes);
+    for (const [session, last] of this.#crowded) {
+      const load = loadOf(session, bytes);
       last.idleMs += CHECK_MS;
       if (load <= CROWDED) {
-        this.#crowded.delete(sendQueue);
+        this.#crowded.delete(session);
       } else if (load <= last.load - PROGRESS) {
-        this.#crowded.set(sendQueue, { load, idleMs: 0 });
+        this.#crowded.set(session, { load, idleMs: 0 });
       } else if (last.idleMs >= PATIENCE_MS) {
-        this.#crowded.delete(sendQueue);
-        this.#stuck.add(sendQueue);
+        this.#crowded.delete(session);
+        this.#stuck.add(session);
       }
     }
     if (this.isOn) this.#checkSoon(bytes);
     else this.#released();
   }
+}
+
+/** A queue never waits for a device that is away. */
+function loadOf(session: Session, bytes: number): number {
+  return session.isOnline ? session.loadWith(bytes) : 0;
 }

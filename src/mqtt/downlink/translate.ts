@@ -1,6 +1,5 @@
 // AMQP messages as MQTT messages: the way back of the table in docs/mqtt.md.
 
-import type { Delivery } from '../../broker/delivery.js';
 import { toCorrelationData } from '../../message/correlation-id.js';
 import { type FieldTable, isList, NO_FIELDS, Tagged } from '../../message/field-value.js';
 import type { Message } from '../../message/message.js';
@@ -16,10 +15,17 @@ import type { Replies, ReturnAddress } from './replies.js';
 /** Headers that belong to the gateway or to AMQP, and mean nothing to a device. */
 const INTERNAL_HEADER = /^(?:mqtt-|causeway-|x-|B?CC$)/;
 
-type Translated = Publication | { readonly problem: string };
+/** A message in a queue, or one that was. */
+export interface Queued {
+  readonly queue: { readonly name: string };
+  readonly message: Message;
+  readonly expiresAt: number;
+}
 
-export function translateCommand(delivery: Delivery, rule: DownlinkRule, replies: Replies): Translated {
-  const { message } = delivery;
+export type Translated = Publication | { readonly problem: string };
+
+export function translateCommand(queued: Queued, rule: DownlinkRule, replies: Replies): Translated {
+  const { message } = queued;
   const topic = rule.topic(message);
   if (typeof topic !== 'string') return topic;
   if (!isTopic(topic) || !fitsString(topic)) return { problem: 'the topic is not one that MQTT allows' };
@@ -30,19 +36,19 @@ export function translateCommand(delivery: Delivery, rule: DownlinkRule, replies
     responseTopic: replyTo === undefined ? undefined : keyToTopic(replyTo),
     correlationData: correlationId === undefined ? undefined : toCorrelationData(correlationId),
   };
-  return publicationOf(delivery, message, topic, rule.qos, rule.retain || flag === true || flag === 'true', address);
+  return publicationOf(queued, message, topic, rule.qos, rule.retain || flag === true || flag === 'true', address);
 }
 
 /** A reply is never retained, even if the server has copied the request's headers. */
-export function translateReply(delivery: Delivery, replies: Replies): Translated {
-  const { message } = delivery;
+export function translateReply(queued: Queued, replies: Replies): Translated {
+  const { message } = queued;
   const address = replies.addressOf(message.routingKey, message.properties.correlationId);
   if (!address) return { problem: 'the reply names no request that this gateway knows' };
-  return publicationOf(delivery, message, address.responseTopic, 1, false, { ...address, responseTopic: undefined });
+  return publicationOf(queued, message, address.responseTopic, 1, false, { ...address, responseTopic: undefined });
 }
 
 function publicationOf(
-  { queue, expiresAt }: Delivery,
+  { queue, expiresAt }: Queued,
   message: Message,
   topic: string,
   qos: QoS,

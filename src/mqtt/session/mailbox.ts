@@ -1,68 +1,70 @@
 import type { Broker } from '../../broker/broker.js';
-import { DamagedError } from '../../broker/storage.js';
-import { Table } from '../../broker/table.js';
 import { ByteReader } from '../../message/byte-reader.js';
 import { ByteWriter } from '../../message/byte-writer.js';
-import type { Loss } from '../downlink/command.js';
-import { decodePublication, type Publication, writePublication } from '../publication.js';
+import { NO_IDENTIFIERS, type Publication } from '../publication.js';
 import { Deadlines } from '../stored/deadlines.js';
 import { guarded } from '../stored/guarded.js';
 import { Snapshots, type Subject } from '../stored/snapshots.js';
-import { NO_BYTES } from '../wire/protocol.js';
-import { Payloads } from './payloads.js';
+import { MAX_PACKET_ID, NO_BYTES } from '../wire/protocol.js';
+import { MessageRows, type Note, type RowSize } from './message-rows.js';
 
-/** What is needed to remove a message without reading it again. */
+/** What is needed to send or remove a message without reading it again. */
 export interface Slot {
   readonly sequence: number;
-  readonly size: number;
+  /** Its packet identifier. */
+  readonly id: number;
   readonly expiresAt: number;
-  /** Its key in `Payloads`, or empty if the payload is in the message's own row. */
-  readonly payloadKey: string;
+  readonly row: RowSize;
 }
 
 export interface StoredMessage {
   readonly slot: Slot;
-  readonly publication: Publication & { readonly note: unknown };
+  readonly publication: Publication;
+  /** It is at QoS 2, and only its PUBREL remains to be sent. */
+  readonly isReleased: boolean;
 }
 
-const SHARED_PAYLOAD_BYTES = 4 * 1024;
+/** All sessions together may fill this share of the file system. */
+const DISK_SHARE = 1 / 4;
 
 const EXPIRY_RETRY_MS = 60_000;
+
+/** A gap in the sequence numbers may be millions long, so one removal steps over only so much of it. */
+const MAX_GAP_STEPS = 64;
+
+const MARKS = ['first', 'sent', 'end', 'count', 'bytes'] as const;
+const LATER_MARKS = ['diskBytes', 'missed', 'untold', 'serial'] as const;
 
 const slab = new ByteWriter(64 * 1024);
 
 /** The tables that all mailboxes share. */
 export class Mailboxes {
-  readonly messages: Table;
-  readonly payloads: Payloads;
+  readonly rows: MessageRows;
   readonly marks: Snapshots;
   readonly deadlines: Deadlines;
   readonly byKey = new Map<string, Mailbox>();
+  /** What they all take of the store. */
+  diskBytes = 0;
 
   constructor(readonly broker: Broker) {
     const { storage, monitor } = broker;
-    this.messages = new Table(storage, 'mqtt.messages');
-    this.payloads = new Payloads(storage, monitor);
+    this.rows = new MessageRows(broker);
     this.marks = new Snapshots(storage, 'mqtt.marks');
     this.deadlines = new Deadlines(storage, monitor, 'mqtt.deadlines', (name) => {
       const [key = '', sequence] = name.split('/');
-      this.byKey.get(key)?.onExpiry?.(Number(sequence));
+      this.byKey.get(key)?.owner?.expire(Number(sequence));
     });
     for (const { key, value } of this.marks.rows()) this.open(key).restore(value);
+  }
+
+  get maxDiskBytes(): number {
+    return Math.floor(this.broker.storage.diskBytes * DISK_SHARE);
   }
 
   open(key: string): Mailbox {
     const mailbox = this.byKey.get(key) ?? new Mailbox(this, key);
     this.byKey.set(key, mailbox);
     return mailbox;
-  }
-
-  /** Accounts for a message that will never reach its subscriber. A command is dead-lettered. */
-  deadLetter({ origin, expiresAt }: Publication, { reason, detail }: Loss): void {
-    const queue = origin && this.broker.router.queues.get(origin.queue);
-    if (queue) this.broker.deadLetter(queue, origin.message, { reason, detail, expiresAt });
-    else if (origin) this.broker.setAsideDead(origin.queue, origin.message, { reason, detail, expiresAt });
-    else this.broker.monitor.dropped(detail);
   }
 }
 
@@ -75,11 +77,19 @@ export class Mailbox implements Subject {
   first = 0;
   sent = 0;
   end = 0;
+  /** A full disk may store a removal ahead of the marks, so a crash can leave these three too high until it drains. */
   count = 0;
   bytes = 0;
+  diskBytes = 0;
+  /** Messages that it had no room for, and how many of them the client has yet to be told of. */
+  missed = 0;
+  untold = 0;
+  /** It has had its part of the broadcasts up to this one. */
+  serial = 0;
   /** Identifiers of the client's QoS 2 publishes that are taken in and not yet released. */
-  readonly receipts = new Set<number>();
-  onExpiry: ((sequence: number) => void) | undefined;
+  receipts: Set<number> | undefined;
+  /** Hears when a message's time is up. */
+  owner: { expire(sequence: number): void } | undefined;
   readonly #all: Mailboxes;
 
   constructor(
@@ -89,43 +99,65 @@ export class Mailbox implements Subject {
     this.#all = all;
   }
 
-  /** A row is the payload key as a short string, then the publication, less a payload that has a key. */
-  put(sequence: number, publication: Publication, note?: unknown): Slot {
-    const { payload, expiresAt } = publication;
-    const payloadKey = payload.length < SHARED_PAYLOAD_BYTES ? '' : this.#all.payloads.hold(payload);
-    slab.shortString(payloadKey);
-    writePublication(slab, payloadKey ? { ...publication, payload: NO_BYTES } : publication, note);
-    const value = slab.take();
-    const size = value.length + (payloadKey ? payload.length : 0);
-    const name = this.#name(sequence);
-    this.#all.messages.put(name, value);
-    this.#all.deadlines.add(expiresAt, name);
-    if (this.count++ === 0) this.first = sequence;
-    this.first = Math.min(this.first, sequence);
-    this.end = Math.max(this.end, sequence + 1);
-    this.bytes += size;
-    this.changed();
-    return { sequence, size, expiresAt, payloadKey };
+  /**
+   * How many bytes the disk allows it. It may hold as much as is left of the sessions' share, so the fullest are
+   * refused first, and there is always room for one that holds little.
+   */
+  get allowedBytes(): number {
+    const { maxDiskBytes, diskBytes } = this.#all;
+    return Math.max(maxDiskBytes - diskBytes - Math.max(this.diskBytes - this.bytes, 0), 0);
+  }
+
+  /** `copies` is how many sessions get this payload. */
+  put(sequence: number, publication: Publication, copies = 1, id = packetIdOf(sequence)): Slot {
+    const { share } = publication;
+    const note = id === packetIdOf(sequence) ? share && { share } : { share, id };
+    return this.#put(sequence, publication, note, copies, false);
+  }
+
+  /** Stores a QoS 2 message of which only the PUBREL remains to be sent. It takes the place of `earlier`, if given. */
+  putReleased(sequence: number, id: number, earlier?: Slot, isMoved = false): Slot {
+    if (earlier) this.remove(earlier, isMoved);
+    return this.#put(sequence, NOTHING, { isReleased: true, id }, 1, earlier !== undefined && !isMoved);
   }
 
   get(sequence: number): StoredMessage | undefined {
     if (this.count === 0 || sequence < this.first || sequence >= this.end) return undefined;
-    const letter = guarded(this.#all.broker.monitor, () => this.#read(sequence));
-    if (!letter && sequence === this.first) this.first++;
-    return letter;
+    const stored = guarded(this.#all.broker.monitor, () => this.#all.rows.get(this.#name(sequence)));
+    if (!stored) {
+      if (sequence === this.first && ++this.first === this.end) this.#empty();
+      return undefined;
+    }
+    const { publication, note, row } = stored;
+    const slot = { sequence, id: note.id ?? packetIdOf(sequence), expiresAt: publication.expiresAt, row };
+    return { slot, publication, isReleased: note.isReleased === true };
   }
 
-  remove({ sequence, size, expiresAt, payloadKey }: Slot): void {
+  /** `isMoved` says that this commit stores the message somewhere else. */
+  remove({ sequence, expiresAt, row }: Slot, isMoved = false): void {
     const name = this.#name(sequence);
-    this.#all.messages.delete(name);
-    if (payloadKey) this.#all.payloads.release(payloadKey);
+    this.#all.rows.delete(name, row.pointer, isMoved);
     this.#all.deadlines.remove(expiresAt, name);
-    this.bytes -= size;
-    if (--this.count === 0) this.first = this.end;
-    else if (sequence === this.first) this.first++;
-    // Steps over a gap, and stops at a message.
-    else while (this.first < sequence && !this.get(this.first));
+    this.bytes -= row.size;
+    // Format 1 did not charge for its rows.
+    this.#charge(-Math.min(row.diskBytes, this.diskBytes));
+    if (--this.count === 0 || (sequence === this.first && ++this.first === this.end)) this.#empty();
+    for (let steps = MAX_GAP_STEPS; steps > 0 && this.first < sequence && !this.get(this.first); steps--);
     this.changed();
+  }
+
+  /** Removes a message that the client is not to get. One that may have seen it at QoS 2 still needs its PUBREL. */
+  withdraw({ slot, publication }: StoredMessage): void {
+    const isMoved = goesOnWhenLost(publication);
+    if (publication.qos === 2 && slot.sequence < this.sent) this.putReleased(slot.sequence, slot.id, slot, isMoved);
+    else this.remove(slot, isMoved);
+  }
+
+  /** The sequence number from which its messages are not on disk yet. */
+  get committedEnd(): number {
+    let end = this.end;
+    while (end > this.first && this.#all.rows.isUncommitted(this.#name(end - 1))) end--;
+    return end;
   }
 
   /** For a message that has expired on its way to the client. A crash must not leave it without a deadline. */
@@ -141,37 +173,76 @@ export class Mailbox implements Subject {
   /** For a mailbox that is empty. */
   close(): void {
     this.#all.byKey.delete(this.key);
-    this.changed();
+    this.#empty();
   }
 
-  /** first, sent, end, count and bytes as u64, then a u16 for each receipt. */
+  /** `MARKS` as u64, a u16 for each receipt, and, except in format 1, a u16 of 0 and `LATER_MARKS` as u64. */
   snapshot(): Buffer | undefined {
     if (!this.#all.byKey.has(this.key)) return undefined;
-    for (const mark of [this.first, this.sent, this.end, this.count, this.bytes]) slab.u64(mark);
-    for (const id of this.receipts) slab.u16(id);
+    for (const mark of MARKS) slab.u64(this[mark]);
+    for (const id of this.receipts ?? []) slab.u16(id);
+    slab.u16(0);
+    for (const mark of LATER_MARKS) slab.u64(this[mark]);
     return slab.take();
   }
 
   restore(snapshot: Buffer): void {
     const input = new ByteReader(snapshot);
-    for (const mark of ['first', 'sent', 'end', 'count', 'bytes'] as const) this[mark] = input.u64();
-    while (input.remaining > 0) this.receipts.add(input.u16());
+    for (const mark of MARKS) this[mark] = input.u64();
+    for (let id = input.remaining && input.u16(); id > 0; id = input.remaining && input.u16()) {
+      this.receipts = (this.receipts ?? new Set()).add(id);
+    }
+    if (input.remaining > 0) for (const mark of LATER_MARKS) this[mark] = input.u64();
+    this.#all.diskBytes += this.diskBytes;
   }
 
-  #read(sequence: number): StoredMessage | undefined {
-    const row = this.#all.messages.get(this.#name(sequence));
-    if (!row) return undefined;
-    const input = new ByteReader(row);
-    const payloadKey = input.shortString();
-    const payload = payloadKey ? this.#all.payloads.get(payloadKey) : NO_BYTES;
-    if (!payload) throw new DamagedError('the payload of a message in a session is missing');
-    const rest = input.slice(input.remaining);
-    const publication = decodePublication(payloadKey ? Buffer.concat([rest, payload]) : rest);
+  #put(sequence: number, publication: Publication, note: Note | undefined, copies: number, shrinks: boolean): Slot {
     const { expiresAt } = publication;
-    return { slot: { sequence, size: row.length + payload.length, expiresAt, payloadKey }, publication };
+    const name = this.#name(sequence);
+    const row = this.#all.rows.put(name, publication, note, copies, shrinks);
+    this.#all.deadlines.add(expiresAt, name);
+    this.first = this.count++ === 0 ? sequence : Math.min(this.first, sequence);
+    this.end = Math.max(this.end, sequence + 1);
+    this.bytes += row.size;
+    this.#charge(row.diskBytes);
+    this.changed();
+    return { sequence, id: note?.id ?? packetIdOf(sequence), expiresAt, row };
+  }
+
+  #empty(): void {
+    this.first = this.end;
+    this.count = this.bytes = 0;
+    this.#charge(-this.diskBytes);
+    this.changed();
+  }
+
+  #charge(bytes: number): void {
+    this.diskBytes += bytes;
+    this.#all.diskBytes += bytes;
   }
 
   #name(sequence: number): string {
     return `${this.key}/${sequence}`;
   }
+}
+
+const NOTHING: Publication = {
+  topic: '',
+  payload: NO_BYTES,
+  qos: 2,
+  retain: false,
+  properties: NO_BYTES,
+  expiresAt: Infinity,
+  identifiers: NO_IDENTIFIERS,
+  origin: undefined,
+};
+
+/** A packet identifier follows from the sequence number, so it is the same after a crash without being stored. */
+export function packetIdOf(sequence: number): number {
+  return (sequence % MAX_PACKET_ID) + 1;
+}
+
+/** A command is dead-lettered, and a message for a shared subscription goes to another member. */
+export function goesOnWhenLost({ origin, share }: Publication): boolean {
+  return origin !== undefined || share !== undefined;
 }

@@ -1,17 +1,37 @@
-import { compareKeys } from '../../broker/table.js';
+import type { Rights } from '../../auth/login.js';
+import { compareKeys, type Table } from '../../broker/table.js';
 import type { Monitor } from '../../monitor/monitor.js';
-import { addressed, NO_IDENTIFIERS } from '../publication.js';
-import type { RetainedMessage } from '../retained.js';
+import { costOf } from '../../monitor/scheduler.js';
+import { addressed, NO_IDENTIFIERS, type Publication, sizeOfPublication } from '../publication.js';
+import type { Retained, RetainedMessage } from '../retained.js';
 import { guarded } from '../stored/guarded.js';
 import type { FilterRequest } from '../wire/decode.js';
-import type { Session, SessionStores } from './session.js';
+import type { Mailbox } from './mailbox.js';
 
-/** A row counts once, and once more for each `BYTES_PER_WORK` of a message that matches. */
-const WORK_PER_TURN = 256;
-const BYTES_PER_WORK = 4096;
+/** Reading a row costs about as much as so many deliveries. */
+const ROW_COST = 3;
 
 /** A replay fills at most this share of a session's bounds, which leaves the rest to live messages. */
 const MAX_LOAD = 0.5;
+
+/** What a feed needs from its session. */
+export interface FeedOwner {
+  readonly id: string;
+  readonly mailbox: Mailbox | undefined;
+  readonly rights: Rights;
+  readonly isFlowing: boolean;
+  loadWith(bytes: number): number;
+  catchUp(): void;
+  offer(publication: Publication): boolean;
+}
+
+/** What all feeds share. */
+export interface FeedStores {
+  readonly monitor: Monitor;
+  readonly retained: Retained;
+  readonly replays: Table;
+  readonly replayProgress: Table;
+}
 
 interface Walk {
   readonly request: FilterRequest;
@@ -37,16 +57,19 @@ type Progress = Pick<Walk, 'serial' | 'reached' | 'missed'> | string;
  * `[client id, filter, progress]`. Those join the commit of the messages that they account for.
  */
 export class RetainedFeed {
-  readonly #session: Session;
-  readonly #stores: SessionStores;
+  readonly #session: FeedOwner;
+  readonly #stores: FeedStores;
   readonly #monitor: Monitor;
   readonly #walks = new Map<string, Walk>();
-  #work = 0;
 
-  constructor(session: Session, stores: SessionStores) {
+  constructor(session: FeedOwner, stores: FeedStores) {
     this.#session = session;
     this.#stores = stores;
-    this.#monitor = stores.mailboxes.broker.monitor;
+    this.#monitor = stores.monitor;
+  }
+
+  get isIdle(): boolean {
+    return this.#walks.size === 0;
   }
 
   /** Call it as the subscription begins, so that both join one commit. `start` must follow that commit. */
@@ -100,17 +123,17 @@ export class RetainedFeed {
     }
   }
 
-  /** The message that is about to be retained is not kept for the client, so the walk owes it in place of the old. */
-  miss(request: FilterRequest): void {
+  /** The retained message with the serial `last` is not kept for the client, so the walk owes it in place of the old. */
+  miss(request: FilterRequest, last: number): void {
     const walk = this.#walks.get(request.topic);
     if (!walk) return;
-    const last = this.#stores.retained.serial + 1;
     const first = walk.missed?.first ?? last;
     walk.missed = { first, last };
     if (first === last) this.#save(walk);
   }
 
-  resume(): void {
+  readonly resume = (): void => {
+    this.#session.catchUp();
     for (const [topic, walk] of this.#walks) {
       if (!walk.isStarted) return;
       const { reached } = walk;
@@ -122,7 +145,7 @@ export class RetainedFeed {
       }
       this.end(topic);
     }
-  }
+  };
 
   #begin(request: FilterRequest, isStarted: boolean): void {
     const { retained } = this.#stores;
@@ -132,24 +155,23 @@ export class RetainedFeed {
   }
 
   #mayGoOn({ postponed }: Walk): boolean {
-    const { sendQueue } = this.#session;
-    return this.#work < WORK_PER_TURN && sendQueue.isFlowing && (!postponed || this.#hasRoomFor(postponed.bytes));
+    const hasRoom = this.#session.isFlowing && (!postponed || this.#hasRoomFor(postponed.bytes));
+    return hasRoom && this.#monitor.scheduler.admit('send', this.resume, ROW_COST);
   }
 
   /** Returns `false` at the end. */
   #step(walk: Walk): boolean {
     const { postponed } = walk;
     walk.postponed = undefined;
-    this.#spend(1);
     const next = postponed
       ? { done: false, value: this.#stores.retained.get(postponed.topic) }
       : guarded(this.#monitor, () => walk.messages.next());
     if (!next || next.done) return false;
     const message: RetainedMessage | undefined = next.value;
     if (!message) return true;
-    const { topic, payload, properties } = message;
-    const bytes = topic.length + payload.length + properties.length;
-    this.#spend(bytes / BYTES_PER_WORK);
+    const { topic } = message;
+    const bytes = sizeOfPublication(message);
+    this.#monitor.scheduler.charge('send', costOf(bytes));
     // After a restart, it passes again over what it has done.
     if (hasPassed(walk, topic)) return true;
     if (walk.ahead?.delete(topic)) {
@@ -170,26 +192,16 @@ export class RetainedFeed {
     const serial = note?.serial ?? 0;
     const isMissed = missed && serial >= missed.first && serial <= missed.last && (qos === 0 || request.qos === 0);
     if (serial > walk.serial && !isMissed) return false;
-    return expiresAt > this.#monitor.clock.now() && this.#session.mayReceive(topic);
+    return expiresAt > this.#monitor.clock.now() && this.#session.rights.mayReceive(topic);
   }
 
   #send({ request: { qos, subscriptionIdentifier } }: Walk, message: RetainedMessage): boolean {
     const identifiers = subscriptionIdentifier ? [subscriptionIdentifier] : NO_IDENTIFIERS;
-    return this.#session.sendQueue.offer(addressed(message, qos, true, identifiers), false);
+    return this.#session.offer(addressed(message, qos, true, identifiers));
   }
 
   #hasRoomFor(bytes: number): boolean {
-    return this.#session.sendQueue.loadWith(bytes) <= MAX_LOAD;
-  }
-
-  #spend(work: number): void {
-    if (this.#work === 0) {
-      setImmediate(() => {
-        this.#work = 0;
-        this.resume();
-      });
-    }
-    this.#work += work;
+    return this.#session.loadWith(bytes) <= MAX_LOAD;
   }
 
   #save(walk: Walk | undefined, topic?: string): void {
@@ -201,7 +213,7 @@ export class RetainedFeed {
   }
 
   #keyOf(filter: string, topic?: string): string {
-    return `${this.#session.record.key}/${filter}${topic === undefined ? '' : `\0${topic}`}`;
+    return `${this.#session.mailbox?.key}/${filter}${topic === undefined ? '' : `\0${topic}`}`;
   }
 }
 

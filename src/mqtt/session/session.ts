@@ -1,14 +1,27 @@
 import type { Rights } from '../../auth/login.js';
+import type { Broker } from '../../broker/broker.js';
 import type { Table } from '../../broker/table.js';
 import type { Device } from '../../message/device-publish.js';
 import type { Cancel } from '../../monitor/clock.js';
-import type { Retained } from '../retained.js';
+import { type Command, LOSSES } from '../downlink/command.js';
+import { NO_IDENTIFIERS, type Publication, sizeOfPublication } from '../publication.js';
 import type { FilterRequest } from '../wire/decode.js';
+import { NO_BYTES, Reason } from '../wire/protocol.js';
+import type { LostCopy } from './kept-copies.js';
 import type { Mailbox, Mailboxes } from './mailbox.js';
-import { RetainedFeed } from './retained-feed.js';
+import { type FeedOwner, type FeedStores, RetainedFeed } from './retained-feed.js';
 import { type Owner, SendQueue } from './send-queue.js';
-import { filterOf, type Subscription, type Subscriptions } from './subscriptions.js';
+import { filterOf, type Subscriber, type Subscription, type Subscriptions } from './subscriptions.js';
 import type { Will } from './will.js';
+
+/** A client that subscribes to exactly this topic is told there how many messages it has missed. */
+const MISSED_TOPIC = '$SYS/causeway/missed';
+
+/** Up to so many subscriptions of a client that is away are kept in an array, which is smaller than a map. */
+const MAX_PACKED = 16;
+
+/** The heap that a subscription takes, with its nodes in the index, beside twice its filter. */
+const SUBSCRIPTION_BYTES = 320;
 
 /** What is stored of a session when a connection begins or ends. */
 export interface SessionRecord {
@@ -42,46 +55,63 @@ export interface SessionConnection {
   close(code: number, reason: string): void;
 }
 
-/** What all sessions share. */
-export interface SessionStores {
-  readonly index: Subscriptions;
-  readonly subscriptions: Table;
-  readonly replays: Table;
-  readonly replayProgress: Table;
-  readonly mailboxes: Mailboxes;
-  readonly retained: Retained;
+/** Where sessions get messages from, and leave those that they cannot deliver. */
+export interface MessageSource {
+  /** Of the latest broadcast. */
+  readonly serial: number;
+  /** Offers a session its part of the broadcasts after this serial, and returns how many there are. */
+  catchUp(session: Session, serial: number): number;
+  lose(clientId: string, copies: readonly LostCopy[]): void;
 }
 
-/** One client's state: for as long as its connection lasts, or longer if it is persistent. */
-export class Session implements Owner {
+/** What all sessions share. */
+export interface SessionStores extends FeedStores {
+  readonly broker: Broker;
+  readonly source: MessageSource;
+  readonly index: Subscriptions<Session>;
+  readonly subscriptions: Table;
+  readonly mailboxes: Mailboxes;
+  /** About how much heap the persistent sessions take. */
+  heapBytes: number;
+  /** Of a client that is away. */
+  rightsOf(record: SessionRecord): Rights;
+}
+
+/** What a session has only while its client is connected. */
+interface Presence {
+  readonly connection: SessionConnection;
+  readonly rights: Rights;
   readonly device: Device;
-  /** By the filter as the client wrote it. */
-  readonly subscriptions = new Map<string, Subscription>();
+  sendQueue: SendQueue | undefined;
+}
+
+/**
+ * One client's state: for as long as its connection lasts, or longer if it is persistent. There may be hundreds of
+ * thousands whose clients are away, so such a one holds nothing that it can do without.
+ */
+export class Session implements Owner, FeedOwner, Subscriber {
   readonly mailbox: Mailbox | undefined;
-  readonly sendQueue: SendQueue;
-  connection: SessionConnection | undefined;
   published = 0;
-  /** Messages that it had no room for. */
-  missed = 0;
   /** The size of all its filters. */
   filterBytes = 0;
   /** Its record is in the store. */
   isRecorded = false;
   cancelTimer: Cancel | undefined;
   readonly #stores: SessionStores;
-  #receipts: Set<number> | undefined;
+  #subscriptions: Map<string, Subscription<Session>> | readonly Subscription<Session>[] = [];
+  #online: Presence | undefined;
+  /** What a persistent session has in its mailbox. */
+  readonly #state: Pick<Mailbox, 'receipts' | 'missed' | 'serial'>;
   #retainedFeed: RetainedFeed | undefined;
 
   constructor(
     stores: SessionStores,
     readonly record: SessionRecord,
-    public rights: Rights,
   ) {
     this.#stores = stores;
-    this.device = { id: record.id, username: record.username };
     this.mailbox = record.isPersistent ? stores.mailboxes.open(record.key) : undefined;
-    this.sendQueue = new SendQueue(this, stores.mailboxes, this.mailbox);
-    this.#receipts = this.mailbox?.receipts;
+    this.#state = this.mailbox ?? { receipts: undefined, missed: 0, serial: 0 };
+    if (this.mailbox) this.mailbox.owner = this;
   }
 
   get id(): string {
@@ -92,8 +122,49 @@ export class Session implements Owner {
     return this.record.isOnline;
   }
 
+  get connection(): SessionConnection | undefined {
+    return this.#online?.connection;
+  }
+
+  get rights(): Rights {
+    return this.#online?.rights ?? this.#stores.rightsOf(this.record);
+  }
+
+  get device(): Device {
+    return this.#online?.device ?? { id: this.id, username: this.record.username };
+  }
+
+  /** Only a connected client has one. */
+  get sendQueue(): SendQueue {
+    return this.#online?.sendQueue as SendQueue;
+  }
+
+  /** By the filter as the client wrote it. */
+  get subscriptions(): ReadonlyMap<string, Subscription<Session>> {
+    const all = this.#subscriptions;
+    return all instanceof Map ? all : new Map(all.map((one) => [one.request.topic, one]));
+  }
+
+  /** Messages that the client has not acknowledged. */
+  get queued(): number {
+    return (this.mailbox?.count ?? 0) + (this.#online?.sendQueue?.count ?? 0);
+  }
+
+  get queuedBytes(): number {
+    return (this.mailbox?.bytes ?? 0) + (this.#online?.sendQueue?.memory.bytes ?? 0);
+  }
+
+  /** Messages that it had no room for. */
+  get missed(): number {
+    return this.#state.missed;
+  }
+
+  get isFlowing(): boolean {
+    return this.#online?.sendQueue?.isFlowing ?? false;
+  }
+
   get receiptCount(): number {
-    return this.#receipts?.size ?? 0;
+    return this.#state.receipts?.size ?? 0;
   }
 
   get retainedFeed(): RetainedFeed {
@@ -101,46 +172,80 @@ export class Session implements Owner {
     return this.#retainedFeed;
   }
 
+  attach(connection: SessionConnection, rights: Rights): void {
+    const online: Presence = { connection, rights, device: this.device, sendQueue: undefined };
+    this.#online = online;
+    this.#unpack();
+    online.sendQueue = new SendQueue(this, this.#stores.broker);
+  }
+
+  /** Forgets what is only in memory. */
+  detach(): void {
+    const { lost = [], slots = [] } = this.#online?.sendQueue?.close() ?? {};
+    const now = this.#stores.monitor.clock.now();
+    this.#online = undefined;
+    this.#pack();
+    if (this.#state.receipts?.size === 0) this.#state.receipts = undefined;
+    if (this.#retainedFeed?.isIdle) this.#retainedFeed = undefined;
+    for (const { sequence, expiresAt } of slots) if (expiresAt <= now) this.expire(sequence);
+    this.lose(lost);
+  }
+
   /** Whether the QoS 2 publish with this identifier is taken in and not yet released. */
   hasReceipt(id: number): boolean {
-    return this.#receipts?.has(id) ?? false;
+    return this.#state.receipts?.has(id) ?? false;
   }
 
   addReceipt(id: number): void {
-    this.#receipts ??= new Set();
-    this.#receipts.add(id);
+    this.#state.receipts = (this.#state.receipts ?? new Set()).add(id);
     this.mailbox?.changed();
   }
 
   deleteReceipt(id: number): boolean {
-    if (!this.#receipts?.delete(id)) return false;
+    if (!this.#state.receipts?.delete(id)) return false;
     this.mailbox?.changed();
     return true;
   }
 
+  /** Whether the heap has room for one more subscription. The last of it is for sessions that have few. */
+  hasRoomToSubscribe(): boolean {
+    const { heapBytes, monitor } = this.#stores;
+    const limit = monitor.memory.sessionBytes * (this.subscriptions.size < MAX_PACKED ? 1.1 : 0.8);
+    if (!this.mailbox || heapBytes < limit) return true;
+    monitor.limitReached('memoryBytes', this.id, heapBytes, Math.floor(limit));
+    return false;
+  }
+
   /** Adds or replaces a subscription whose filter is valid. */
   subscribe(request: FilterRequest): void {
+    this.catchUp();
     this.restore(request);
     if (!this.mailbox) return;
     const { key } = this.record;
     this.#stores.subscriptions.put(`${key}/${request.topic}`, Buffer.from(JSON.stringify([this.id, request])));
+    // Or after a crash it would get broadcasts from before it subscribed.
+    if (this.mailbox.serial > 0) this.mailbox.changed();
+    if (request.topic === MISSED_TOPIC) this.#stores.monitor.scheduler.soon(() => this.#online?.sendQueue?.pump());
   }
 
   /** Like `subscribe`, for a subscription that is in the store already. */
   restore(request: FilterRequest): void {
-    const old = this.subscriptions.get(request.topic);
+    const all = this.#unpack();
+    const old = all.get(request.topic);
     const subscription = { session: this, request, filter: filterOf(request.topic) as string };
     if (old) this.#stores.index.remove(old);
-    else this.filterBytes += Buffer.byteLength(request.topic);
-    this.subscriptions.set(request.topic, subscription);
+    else this.#charge(request.topic, 1);
+    all.set(request.topic, subscription);
     this.#stores.index.add(subscription);
+    this.#pack();
   }
 
   unsubscribe(topic: string): void {
     const subscription = this.subscriptions.get(topic);
     if (!subscription) return;
-    this.subscriptions.delete(topic);
-    this.filterBytes -= Buffer.byteLength(topic);
+    this.catchUp();
+    this.#unpack().delete(topic);
+    this.#charge(topic, -1);
     this.#stores.index.remove(subscription);
     this.#retainedFeed?.end(topic);
     if (this.mailbox) this.#stores.subscriptions.delete(`${this.record.key}/${topic}`);
@@ -150,20 +255,125 @@ export class Session implements Owner {
     for (const topic of this.subscriptions.keys()) this.unsubscribe(topic);
   }
 
-  mayReceive(topic: string): boolean {
-    return this.rights.mayReceive(topic);
+  catchUp(): number {
+    const { source } = this.#stores;
+    const { serial } = this.#state;
+    if (serial >= source.serial) return 0;
+    this.#state.serial = source.serial;
+    return source.catchUp(this, serial);
   }
 
-  /** A live message must not overtake the retained one of its topic, or the client would end on the older. */
+  /** The share of its bound that one more message would fill. It is 0 for one that holds nothing. */
+  loadWith(bytes: number): number {
+    const { mailbox } = this;
+    const inMemory = this.#online?.sendQueue?.memory.loadWith(bytes) ?? 0;
+    if (!mailbox?.count) return inMemory;
+    const { offlineMessages, offlineBytes } = this.rights.limits;
+    const maxBytes = Math.min(offlineBytes, mailbox.allowedBytes);
+    return Math.max(inMemory, (mailbox.count + 1) / offlineMessages, (mailbox.bytes + bytes) / maxBytes);
+  }
+
+  /**
+   * Returns `false` if it is full. Otherwise it tells `command` how the message fares. A copy of a publish that
+   * `isExactlyOnce` waits for the commit even at a lower QoS, or a crash and the publisher's resend would repeat it.
+   * `copies` is how many sessions get the same payload.
+   */
+  offer(publication: Publication, isExactlyOnce = false, command?: Command, copies = 1): boolean {
+    const { mailbox } = this;
+    const sendQueue = this.#online?.sendQueue;
+    const isHeld = isExactlyOnce || publication.qos === 2;
+    if (!mailbox || publication.qos === 0) return sendQueue?.offer(publication, isHeld, command) ?? false;
+    if (!this.#fits(mailbox, sizeOfPublication(publication))) return false;
+    command?.stored();
+    if (sendQueue) sendQueue.store(mailbox, publication, isHeld, copies);
+    else mailbox.put(mailbox.end, publication, copies);
+    return true;
+  }
+
+  /** Counts a message that it had no room for. */
+  miss(): void {
+    this.#state.missed++;
+    if (this.mailbox) this.mailbox.untold++;
+    this.mailbox?.changed();
+  }
+
+  /** For the CONNACK: how many messages the client has missed since it was last told. */
+  takeUntold(): number {
+    const { mailbox } = this;
+    const untold = mailbox?.untold ?? 0;
+    if (mailbox && untold > 0 && !this.subscriptions.has(MISSED_TOPIC)) {
+      mailbox.untold = 0;
+      mailbox.changed();
+    }
+    return untold;
+  }
+
+  expire(sequence: number): void {
+    const stored = this.mailbox?.get(sequence);
+    if (!stored || stored.slot.expiresAt > this.#stores.monitor.clock.now()) return;
+    if (this.#online?.sendQueue?.isInFlight(stored.slot)) {
+      this.mailbox?.expireLater(sequence);
+      return;
+    }
+    this.mailbox?.withdraw(stored);
+    this.lose([{ publication: stored.publication, command: undefined, loss: LOSSES.expired }]);
+  }
+
+  lose(copies: readonly LostCopy[]): void {
+    if (copies.length > 0) this.#stores.source.lose(this.id, copies);
+  }
+
+  giveUp(): void {
+    this.connection?.close(Reason.quotaExceeded, 'does not keep up');
+  }
+
   prepareFor(request: FilterRequest, topic: string): void {
     this.#retainedFeed?.bringForward(request, topic);
   }
 
-  missRetained(request: FilterRequest): void {
-    this.#retainedFeed?.miss(request);
+  missRetained(request: FilterRequest, serial: number): void {
+    this.#retainedFeed?.miss(request, serial);
   }
 
   drained(): void {
+    const { mailbox } = this;
+    if (mailbox?.untold && this.subscriptions.has(MISSED_TOPIC) && this.offer(missedNotice(mailbox.untold))) {
+      mailbox.untold = 0;
+      mailbox.changed();
+    }
     this.#retainedFeed?.resume();
   }
+
+  #fits({ count, bytes, allowedBytes }: Mailbox, size: number): boolean {
+    const { monitor } = this.#stores;
+    const { offlineMessages, offlineBytes } = this.rights.limits;
+    const maxBytes = Math.min(offlineBytes, allowedBytes);
+    if (count >= offlineMessages) monitor.limitReached('offlineMessages', this.id, count + 1, offlineMessages);
+    else if (bytes + size > maxBytes) monitor.limitReached('offlineBytes', this.id, bytes + size, maxBytes);
+    else return true;
+    return false;
+  }
+
+  #charge(topic: string, sign: 1 | -1): void {
+    const bytes = Buffer.byteLength(topic);
+    this.filterBytes += sign * bytes;
+    if (this.mailbox) this.#stores.heapBytes += sign * (SUBSCRIPTION_BYTES + 2 * bytes);
+  }
+
+  #unpack(): Map<string, Subscription<Session>> {
+    this.#subscriptions = this.subscriptions as Map<string, Subscription<Session>>;
+    return this.#subscriptions;
+  }
+
+  #pack(): void {
+    const all = this.#subscriptions;
+    // `slice` leaves no room to grow.
+    if (!this.#online && all instanceof Map && all.size <= MAX_PACKED) this.#subscriptions = [...all.values()].slice();
+  }
+}
+
+function missedNotice(missed: number): Publication {
+  const payload = Buffer.from(JSON.stringify({ missed }));
+  const rest = { properties: NO_BYTES, expiresAt: Infinity, identifiers: NO_IDENTIFIERS, origin: undefined };
+  return { topic: MISSED_TOPIC, payload, qos: 0, retain: false, ...rest };
 }

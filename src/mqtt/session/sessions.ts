@@ -1,26 +1,39 @@
 import { randomBytes } from 'node:crypto';
-import type { Authenticator, Login } from '../../auth/login.js';
+import type { Authenticator, Login, Rights } from '../../auth/login.js';
 import type { Broker } from '../../broker/broker.js';
 import { Table } from '../../broker/table.js';
+import type { Cancel } from '../../monitor/clock.js';
+import { costOf } from '../../monitor/scheduler.js';
 import { DepartedDevices } from '../devices.js';
+import type { Dispatcher } from '../dispatcher.js';
 import { LOSSES } from '../downlink/command.js';
-import type { Retained } from '../retained.js';
-import type { Connect, Publish } from '../wire/decode.js';
+import type { Connect } from '../wire/decode.js';
 import { NEVER_EXPIRES, Reason } from '../wire/protocol.js';
-import { type Mailbox, Mailboxes } from './mailbox.js';
-import { RELEASED } from './send-queue.js';
+import { goesOnWhenLost, type Mailbox, Mailboxes } from './mailbox.js';
 import { Session, type SessionConnection, type SessionRecord, type SessionStores } from './session.js';
-import type { Subscriptions } from './subscriptions.js';
 import { fromWill, toWill } from './will.js';
 
-const SWEPT_PER_TURN = 500;
+/** The heap that a persistent session takes while its client is away, beside its subscriptions and its names. */
+const SESSION_BYTES = 640;
+
+/** The last of the heap for sessions is kept for users that have less than `SMALL_SHARE` of it. */
+const OPEN_SHARE = 0.9;
+const SMALL_SHARE = 0.01;
+
+/** A timer takes more memory than is worth it for a session that ends later than this. A scan finds it in time. */
+const TIMER_HORIZON_MS = 10 * 60_000;
+
+/** Ending a session or sending its will costs about as much as so many deliveries. */
+const DUE_COST = 4;
+
+/** The rights of so many clients that are away are kept at hand. */
+const MAX_CACHED_RIGHTS = 1024;
 
 /** Where the comings and goings of sessions are announced. */
 export interface SessionEvents {
   /** While set, every connection is recorded, so that it can be announced as offline after a crash. */
   isWatched(): boolean;
   changed(session: Session, reason: string): void;
-  will(session: Session, will: Publish): void;
 }
 
 export interface Admission {
@@ -37,35 +50,49 @@ export class Sessions {
   readonly stores: SessionStores;
   readonly #broker: Broker;
   readonly #auth: Authenticator;
+  readonly #dispatcher: Dispatcher;
   readonly #events: SessionEvents;
   readonly #records: Table;
+  /** Client ids by the keys of mailboxes that are being emptied. */
+  readonly #ended: Table;
   /** How many persistent sessions each principal has. */
   readonly #owned = new Map<string, number>();
+  readonly #rights = new Map<SessionRecord, Rights>();
+  /** Their wills or ends are due, and wait for their turn. */
+  readonly #due = new Set<Session>();
   readonly #keyPrefix = randomBytes(6).toString('base64url');
   #lastKey = 0;
+  #scan: { readonly time: number; readonly cancel: Cancel } | undefined;
   #isStopped = false;
 
-  constructor(broker: Broker, auth: Authenticator, index: Subscriptions, retained: Retained, events: SessionEvents) {
+  constructor(broker: Broker, auth: Authenticator, dispatcher: Dispatcher, events: SessionEvents) {
+    const { storage, monitor } = broker;
     this.#broker = broker;
     this.#auth = auth;
+    this.#dispatcher = dispatcher;
     this.#events = events;
-    this.departed = new DepartedDevices(broker.monitor.clock);
-    this.#records = new Table(broker.storage, 'mqtt.sessions');
-    const subscriptions = new Table(broker.storage, 'mqtt.subscriptions');
-    const replays = new Table(broker.storage, 'mqtt.replays');
-    const replayProgress = new Table(broker.storage, 'mqtt.replays.progress');
-    this.stores = { index, retained, subscriptions, replays, replayProgress, mailboxes: new Mailboxes(broker) };
+    this.#records = new Table(storage, 'mqtt.sessions');
+    this.#ended = new Table(storage, 'mqtt.sessions.ended');
+    this.departed = new DepartedDevices(monitor.clock);
+    this.stores = {
+      broker,
+      monitor,
+      source: dispatcher.fanOut,
+      index: dispatcher.fanOut.index,
+      retained: dispatcher.retained,
+      subscriptions: new Table(storage, 'mqtt.subscriptions'),
+      replays: new Table(storage, 'mqtt.replays'),
+      replayProgress: new Table(storage, 'mqtt.replays.progress'),
+      mailboxes: new Mailboxes(broker),
+      heapBytes: 0,
+      rightsOf: (record) => this.#rightsOf(record),
+    };
   }
 
   /** Loads the stored sessions. Those that were connected when the last run ended are disconnected now. */
   recover(): void {
     const { subscriptions, replays, replayProgress, mailboxes } = this.stores;
-    const ownerless = new Set(mailboxes.byKey.values());
-    for (const { value } of this.#records.rows()) {
-      const session = this.#add(JSON.parse(value.toString()));
-      session.isRecorded = true;
-      if (session.mailbox) ownerless.delete(session.mailbox);
-    }
+    for (const { value } of this.#records.rows()) this.#add(JSON.parse(value.toString())).isRecorded = true;
     for (const { value } of subscriptions.rows()) {
       const [id, request] = JSON.parse(value.toString());
       this.byId.get(id)?.restore(request);
@@ -78,17 +105,21 @@ export class Sessions {
       const [id, filter, progress] = JSON.parse(value.toString());
       this.byId.get(id)?.retainedFeed.restoreProgress(filter, progress);
     }
-    for (const mailbox of ownerless) this.#sweep(mailbox);
-    const all = [...this.byId.values()];
-    const online = new Set(all.filter((session) => session.isOnline));
+    const online = [...this.byId.values()].filter((session) => session.isOnline);
     for (const { record, mailbox } of online) {
       record.isOnline = false;
       if (mailbox) mailbox.sent = mailbox.end;
     }
-    for (const session of all) {
-      if (online.has(session)) this.disconnect(session, 'gateway crashed');
-      else this.#schedule(session);
-    }
+    const all = [...mailboxes.byKey.values()];
+    this.#dispatcher.fanOut.broadcasts.recover(all.reduce((most, { serial }) => Math.max(most, serial), 0));
+    for (const mailbox of all) if (!mailbox.owner) this.#sweep(mailbox);
+    for (const session of online) this.disconnect(session, 'gateway crashed');
+    for (const session of this.byId.values()) this.#schedule(session);
+  }
+
+  /** Call it after a reload, which may have changed when sessions end, or whether connections are recorded. */
+  review(): void {
+    this.#broker.monitor.scheduler.run('send', this.#reviewAll());
   }
 
   /** Another user's session cannot be taken, resumed or discarded. That of a user who is gone makes way. */
@@ -98,70 +129,95 @@ export class Sessions {
   }
 
   /** A client may always resume or replace its own persistent session. */
-  hasRoomFor(id: string, { expirySeconds }: Connect, { principal }: Login): boolean {
+  hasRoomFor(id: string, { expirySeconds }: Connect, { principal, limits }: Login): boolean {
     const { monitor } = this.#broker;
     const earlier = this.byId.get(id)?.record;
+    if (expirySeconds === 0 || (earlier?.isPersistent && earlier.principal === principal)) return true;
     const owned = this.#owned.get(principal) ?? 0;
-    if (expirySeconds === 0 || owned < monitor.limits.sessions) return true;
-    if (earlier?.isPersistent && earlier.principal === principal) return true;
-    monitor.limitReached('sessions', id, owned + 1);
-    return false;
+    const { sessionBytes } = monitor.memory;
+    const maxBytes = sessionBytes * (owned * SESSION_BYTES < sessionBytes * SMALL_SHARE ? 1 : OPEN_SHARE);
+    const limit = this.stores.heapBytes < maxBytes ? limits.sessions : Math.min(owned, limits.sessions);
+    if (owned >= limit) monitor.limitReached('sessions', id, owned + 1, limit);
+    return owned < limit;
   }
 
   /** Gives `connection` the client's session, or a new one. */
   connect(id: string, request: Connect, login: Login, connection: SessionConnection): Admission {
-    const wasRecorded = this.byId.get(id)?.isRecorded ?? false;
+    const before = this.byId.get(id);
     // [MQTT-3.1.4-3]
-    this.byId.get(id)?.connection?.close(Reason.sessionTakenOver, 'taken over');
+    before?.connection?.close(Reason.sessionTakenOver, 'taken over');
+    if (before && this.byId.has(id)) this.#doWhatIsDue(before);
     const earlier = this.byId.get(id);
-    const isAnothers = earlier?.record.principal !== login.principal;
-    if (earlier && (request.isCleanStart || isAnothers || this.#endsAt(earlier) <= this.#now())) this.#end(earlier);
+    if (earlier && (request.isCleanStart || earlier.record.principal !== login.principal)) this.end(earlier);
     const resumed = this.byId.get(id);
     const session = resumed ?? this.create(id, login, request.expirySeconds > 0);
     const { record } = session;
+    session.catchUp();
     // [MQTT-3.1.3-9] A will that is still waiting for its delay is not sent.
-    session.cancelTimer?.();
-    session.connection = connection;
-    session.rights = login;
+    this.#unschedule(session);
     record.will = request.will && toWill(request.will);
     record.expirySeconds = request.expirySeconds;
-    record.leftBecause = (earlier?.record ?? this.departed.byId.get(id))?.leftBecause;
-    this.departed.byId.delete(id);
+    record.leftBecause = (before?.record ?? this.departed.byId.get(id))?.leftBecause;
     record.isOnline = true;
     record.since = this.#now();
+    this.departed.byId.delete(id);
+    this.#rights.delete(record);
+    session.attach(connection, login);
     this.save(session);
     this.#events.changed(session, resumed ? 'resumed' : 'connected');
-    return { session, isResumed: resumed !== undefined, mustCommit: session.isRecorded || wasRecorded };
+    return { session, isResumed: resumed !== undefined, mustCommit: session.isRecorded || before?.isRecorded === true };
   }
 
   create(id: string, { principal, username }: Pick<Login, 'principal' | 'username'>, isPersistent: boolean): Session {
-    const key = this.#keyPrefix + (++this.#lastKey).toString(36);
-    const state = { isOnline: false, since: this.#now(), expirySeconds: 0, will: undefined };
-    return this.#add({ id, key, principal, username, isPersistent, ...state, leftBecause: undefined, silentMs: 0 });
+    return this.#add({
+      id,
+      key: this.#keyPrefix + (++this.#lastKey).toString(36),
+      principal,
+      username,
+      isPersistent,
+      isOnline: false,
+      since: this.#now(),
+      expirySeconds: 0,
+      will: undefined,
+      leftBecause: undefined,
+      silentMs: 0,
+    });
   }
 
   disconnect(session: Session, reason: string): void {
     const { record } = session;
+    session.catchUp();
     record.isOnline = false;
     record.since = this.#now();
     record.leftBecause = reason;
     record.silentMs = record.since - (session.connection?.heardAt ?? record.since);
-    session.connection = undefined;
-    session.rights = this.#auth.rightsOf(record.principal, record.id);
-    // The commands that this gives back to their queues must not find the session again.
+    // What it leaves behind must not find the session again.
     if (record.expirySeconds === 0) session.unsubscribeAll();
-    session.sendQueue.disconnect();
+    session.detach();
     this.#events.changed(session, reason);
-    if (record.expirySeconds > 0) this.save(session);
-    else this.departed.add(session);
+    if (record.expirySeconds === 0) this.departed.add(session);
+    if (record.expirySeconds > 0 || session.isRecorded) this.save(session);
     this.#schedule(session);
   }
 
   /** Ends the session of a client that is away. Returns whether anything was known of it. */
   forget(id: string): boolean {
     const session = this.byId.get(id);
-    if (session) this.#end(session);
+    if (session) this.end(session);
     return this.departed.byId.delete(id) || session !== undefined;
+  }
+
+  /** For a client that is away. What waits for it is accounted for, and its will is sent. */
+  end(session: Session): void {
+    this.#unschedule(session);
+    session.unsubscribeAll();
+    this.byId.delete(session.id);
+    this.#charge(session.record, -1);
+    if (session.isRecorded) this.#records.delete(session.id);
+    if (session.mailbox) this.#sweep(session.mailbox, session.id);
+    // [MQTT-3.1.2-8] The end of the session cuts a will's delay short.
+    this.#publishWill(session);
+    this.#rights.delete(session.record);
   }
 
   /** A session is recorded if anything about it matters after a crash. */
@@ -173,83 +229,137 @@ export class Sessions {
 
   /** Call it once every connection has closed. */
   stop(): void {
+    for (const session of this.#due) this.#doWhatIsDue(session);
     this.#isStopped = true;
+    this.#scan?.cancel();
     this.stores.mailboxes.deadlines.stop();
-    for (const session of this.byId.values()) session.cancelTimer?.();
+    for (const session of this.byId.values()) this.#unschedule(session);
   }
 
   #add(record: SessionRecord): Session {
-    const session = new Session(this.stores, record, this.#auth.rightsOf(record.principal, record.id));
+    const session = new Session(this.stores, record);
     this.byId.set(record.id, session);
     this.#charge(record, 1);
     return session;
   }
 
-  #charge({ isPersistent, principal }: SessionRecord, change: number): void {
+  #charge({ isPersistent, principal, id, username = '' }: SessionRecord, change: 1 | -1): void {
     if (!isPersistent) return;
     const owned = (this.#owned.get(principal) ?? 0) + change;
     if (owned > 0) this.#owned.set(principal, owned);
     else this.#owned.delete(principal);
+    this.stores.heapBytes += change * (SESSION_BYTES + Buffer.byteLength(id + principal + username));
   }
 
-  /** Does what is due for a session that is offline, and waits for the rest. */
+  #rightsOf(record: SessionRecord): Rights {
+    let rights = this.#rights.get(record);
+    if (!rights) {
+      if (this.#rights.size >= MAX_CACHED_RIGHTS) this.#rights.clear();
+      rights = this.#auth.rightsOf(record.principal, record.id);
+      this.#rights.set(record, rights);
+    }
+    return rights;
+  }
+
+  /** Arranges for the will or the end of a session whose client is away. */
   #schedule(session: Session): void {
-    const { record } = session;
-    const endsAt = this.#endsAt(session);
-    if (endsAt <= this.#now()) {
-      this.#end(session);
+    const { clock } = this.#broker.monitor;
+    const time = Math.min(this.#endsAt(session), willAt(session.record));
+    this.#unschedule(session);
+    if (time <= clock.now()) {
+      this.#due.add(session);
+      this.#workOff();
+    } else if (time <= clock.now() + TIMER_HORIZON_MS) {
+      session.cancelTimer = clock.at(time, () => this.#schedule(session));
+    } else if (time - TIMER_HORIZON_MS / 2 < (this.#scan?.time ?? Infinity)) {
+      this.#scan?.cancel();
+      const scanAt = time - TIMER_HORIZON_MS / 2;
+      this.#scan = { time: scanAt, cancel: clock.at(scanAt, () => this.review()) };
+    }
+  }
+
+  #unschedule(session: Session): void {
+    session.cancelTimer?.();
+    session.cancelTimer = undefined;
+    this.#due.delete(session);
+  }
+
+  readonly #workOff = (): void => {
+    for (const session of this.#due) {
+      if (!this.#broker.monitor.scheduler.admit('send', this.#workOff, DUE_COST)) return;
+      this.#doWhatIsDue(session);
+    }
+  };
+
+  #doWhatIsDue(session: Session): void {
+    this.#due.delete(session);
+    if (this.#endsAt(session) <= this.#now()) {
+      this.end(session);
       return;
     }
-    let willAt = record.will ? record.since + record.will.delaySeconds * 1000 : Infinity;
-    if (willAt <= this.#now()) {
+    if (willAt(session.record) <= this.#now()) {
       this.#publishWill(session);
       this.save(session);
-      willAt = Infinity;
     }
-    const time = Math.min(endsAt, willAt);
-    if (time !== Infinity) session.cancelTimer = this.#broker.monitor.clock.at(time, () => this.#schedule(session));
+    this.#schedule(session);
+  }
+
+  *#reviewAll(): Generator<number> {
+    this.#scan?.cancel();
+    this.#scan = undefined;
+    for (const session of this.byId.values()) {
+      if (this.#isStopped) return;
+      if (!session.isOnline) this.#schedule(session);
+      else if (!session.isRecorded) this.save(session);
+      yield 0.25;
+    }
   }
 
   #endsAt({ record }: Session): number {
     if (record.expirySeconds === 0) return -Infinity;
-    return record.expirySeconds === NEVER_EXPIRES ? Infinity : record.since + record.expirySeconds * 1000;
+    const isOpenEnded = record.expirySeconds === NEVER_EXPIRES;
+    return record.since + (isOpenEnded ? this.#rightsOf(record).limits.sessionExpiry : record.expirySeconds * 1000);
   }
 
   #publishWill(session: Session): void {
     const { will } = session.record;
     session.record.will = undefined;
-    if (will) this.#events.will(session, fromWill(will));
-  }
-
-  #end(session: Session): void {
-    session.cancelTimer?.();
-    session.unsubscribeAll();
-    this.byId.delete(session.id);
-    this.#charge(session.record, -1);
-    if (session.isRecorded) this.#records.delete(session.id);
-    if (session.mailbox) this.#sweep(session.mailbox);
-    // [MQTT-3.1.2-8] The end of the session cuts a will's delay short.
-    this.#publishWill(session);
+    if (will) this.#dispatcher.fromDevice(session, fromWill(will));
   }
 
   /** Empties the mailbox of a session that has ended, in slices. After a crash, `recover` goes on with it. */
-  #sweep(mailbox: Mailbox): void {
-    mailbox.onExpiry = undefined;
-    for (let budget = SWEPT_PER_TURN; mailbox.count > 0 && mailbox.first < mailbox.end; budget--) {
-      if (budget === 0) {
-        this.#broker.storage.whenDurable(() => this.#isStopped || this.#sweep(mailbox));
-        return;
-      }
-      const letter = mailbox.get(mailbox.first);
-      if (!letter) continue;
-      mailbox.remove(letter.slot);
-      if (letter.publication.note !== RELEASED)
-        this.stores.mailboxes.deadLetter(letter.publication, LOSSES.sessionEnded);
+  #sweep(mailbox: Mailbox, clientId?: string): void {
+    mailbox.owner = undefined;
+    if (mailbox.count === 0) {
+      mailbox.close();
+      return;
     }
+    if (clientId !== undefined) this.#ended.put(mailbox.key, Buffer.from(clientId));
+    const id = clientId ?? this.#ended.get(mailbox.key)?.toString() ?? '';
+    this.#broker.monitor.scheduler.run('move', this.#removeAll(mailbox, id));
+  }
+
+  *#removeAll(mailbox: Mailbox, clientId: string): Generator<number> {
+    while (mailbox.count > 0 && mailbox.first < mailbox.end) {
+      if (this.#isStopped) return;
+      const stored = mailbox.get(mailbox.first);
+      if (stored) {
+        const { slot, publication, isReleased } = stored;
+        const loss = publication.qos === 2 && slot.sequence < mailbox.sent ? LOSSES.unconfirmed : LOSSES.sessionEnded;
+        mailbox.remove(slot, goesOnWhenLost(publication));
+        if (!isReleased) this.stores.source.lose(clientId, [{ publication, command: undefined, loss }]);
+      }
+      yield costOf(stored?.slot.row.size ?? 0);
+    }
+    this.#ended.delete(mailbox.key);
     mailbox.close();
   }
 
   #now(): number {
     return this.#broker.monitor.clock.now();
   }
+}
+
+function willAt({ will, since }: SessionRecord): number {
+  return will ? since + will.delaySeconds * 1000 : Infinity;
 }

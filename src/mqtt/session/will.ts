@@ -12,8 +12,6 @@ export interface Will {
   readonly forwarded: string;
   readonly expirySeconds: number | undefined;
   readonly delaySeconds: number;
-  /** Set where aedes left it. */
-  readonly brokerId?: string;
 }
 
 export function toWill({ topic, payload, qos, retain, properties }: Publish): Will {

@@ -4,7 +4,8 @@ import type { Cancel } from '../../monitor/clock.js';
 import type { Monitor } from '../../monitor/monitor.js';
 import { guarded } from './guarded.js';
 
-const DUE_PER_TURN = 500;
+/** Taking a message out of the store and accounting for it costs about as much as so many publishes. */
+const COST = 2;
 
 /** Enough for any date, so that keys sort by time. */
 const TIME_DIGITS = 16;
@@ -58,14 +59,15 @@ export class Deadlines {
   }
 
   #run(): void {
-    const now = this.#monitor.clock.now();
-    let budget = DUE_PER_TURN;
+    const { clock, scheduler } = this.#monitor;
+    const now = clock.now();
     for (const { key, value } of this.#table.rows()) {
       const time = Number(key.slice(0, TIME_DIGITS));
-      if (time > now || budget-- === 0) {
+      if (time > now || scheduler.pauseReason('move')) {
         this.#wakeAt(time);
         return;
       }
+      scheduler.charge('move', COST);
       this.#table.delete(key);
       this.#due(value.toString());
     }

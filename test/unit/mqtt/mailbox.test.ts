@@ -25,5 +25,5 @@ test('a large payload for many sessions is stored once, until the last of them i
     mailbox.remove(letter.slot);
     expect(mailbox.bytes).toBe(0);
   }
-  expect(await storedCopies()).toBe(0);
+  await expect.poll(storedCopies).toBe(0);
 });
