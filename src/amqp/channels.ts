@@ -133,9 +133,9 @@ export class Channels {
 
   /** A peer that asks for answers and does not read them is not heard until it does. */
   #isOutputFull(): boolean {
-    const { link, monitor, client } = this.session;
-    if (link.unsentBytes <= monitor.limits.outputBytes || !link.isCongested) return false;
-    if (!link.isPaused) monitor.limitReached('outputBytes', client, link.unsentBytes);
+    const { link, monitor, client, login } = this.session;
+    if (link.unsentBytes <= login.limits.outputBytes || !link.isCongested) return false;
+    if (!link.isPaused) monitor.limitReached('outputBytes', client, link.unsentBytes, login.limits.outputBytes);
     return true;
   }
 }

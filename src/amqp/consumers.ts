@@ -40,8 +40,9 @@ export class Consumers {
       throw new ConnectionError('NOT_ALLOWED', `attempt to reuse consumer tag '${consumerTag}'`);
     }
     const { size } = this.#byTag;
-    if (size >= monitor.limits.subscriptions) {
-      monitor.limitReached('subscriptions', client, size + 1);
+    const { subscriptions } = this.#deliveries.writer.session.login.limits;
+    if (size >= subscriptions) {
+      monitor.limitReached('subscriptions', client, size + 1, subscriptions);
       throw new ConnectionError('NOT_ALLOWED', `reached maximum (${size}) of consumers per channel`);
     }
     const consumer =
@@ -197,9 +198,9 @@ class ReplyConsumer implements ReplyTarget {
 
   /** No queue can hold the answer, so it is refused when the requester does not read. */
   reply(message: Message): boolean {
-    const { link, monitor, client } = this.#deliveries.writer.session;
-    if (link.unsentBytes > monitor.limits.outputBytes) {
-      monitor.limitReached('outputBytes', client, link.unsentBytes);
+    const { link, monitor, client, login } = this.#deliveries.writer.session;
+    if (link.unsentBytes > login.limits.outputBytes) {
+      monitor.limitReached('outputBytes', client, link.unsentBytes, login.limits.outputBytes);
       return false;
     }
     if (this.isActive) this.#deliveries.push(this.#tag, message, false);

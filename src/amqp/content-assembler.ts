@@ -50,9 +50,9 @@ export class ContentAssembler {
     const size = payload.u64();
     this.#missingBytes = size;
     const { monitor, client } = this.#session;
-    const { messageBytes, nesting } = monitor.limits;
+    const { messageBytes, nesting } = this.#session.login.limits;
     if (size > messageBytes) {
-      monitor.limitReached('messageBytes', client, size);
+      monitor.limitReached('messageBytes', client, size, messageBytes);
       const problem = `message size ${size} is larger than configured max size ${messageBytes}`;
       this.#refuse(new Refusal('PRECONDITION_FAILED', problem));
       return;

@@ -55,7 +55,13 @@ export class Deliveries {
     if (session.isClosing || session.link.isClosed) return false;
     if (session.link.isCongested) session.waking.add(this);
     else if (this.#allows(consumer)) return true;
-    else if (this.#isAtLimit()) session.monitor.limitReached('unacknowledged', session.client, this.#unsettled);
+    else if (this.#isAtLimit())
+      session.monitor.limitReached(
+        'unacknowledged',
+        session.client,
+        this.#unsettled,
+        session.login.limits.unacknowledged,
+      );
     this.#waiting.add(consumer);
     return false;
   }
@@ -130,7 +136,12 @@ export class Deliveries {
       this.#getFrom(queue, noAck);
       return;
     }
-    session.monitor.limitReached('unacknowledged', session.client, this.#unsettled);
+    session.monitor.limitReached(
+      'unacknowledged',
+      session.client,
+      this.#unsettled,
+      session.login.limits.unacknowledged,
+    );
     throw new Refusal(
       'PRECONDITION_FAILED',
       `this channel has ${this.#unsettled} unacknowledged messages, which is the limit`,
@@ -215,7 +226,7 @@ export class Deliveries {
   }
 
   #isAtLimit(): boolean {
-    return this.#unsettled >= this.writer.session.monitor.limits.unacknowledged;
+    return this.#unsettled >= this.writer.session.login.limits.unacknowledged;
   }
 
   #wakeSoon(): void {

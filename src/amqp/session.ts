@@ -99,10 +99,10 @@ export class Session {
    */
   hold(bytes: number): Refusal | undefined {
     const total = this.#pendingBytes + bytes;
-    const { pendingBytes, messageBytes } = this.monitor.limits;
+    const { pendingBytes, messageBytes } = this.login.limits;
     const limit = Math.max(pendingBytes, messageBytes + MAX_FRAME_BYTES);
     if (total > limit) {
-      this.monitor.limitReached('pendingBytes', this.client, total);
+      this.monitor.limitReached('pendingBytes', this.client, total, pendingBytes);
       return new Refusal('PRECONDITION_FAILED', `unfinished and uncommitted publishes are over ${limit} bytes`);
     }
     this.#pendingBytes = total;

@@ -1,3 +1,4 @@
+import type { Claims } from '../message/device-publish.js';
 import type { Monitor } from '../monitor/monitor.js';
 import { systemTime } from '../monitor/time-source.js';
 import type { AuthOptions } from './auth-options.js';
@@ -32,11 +33,14 @@ export class Auth implements Authenticator {
    * so that the wills and events of their disconnection meet the whole new configuration.
    */
   reload(options: AuthOptions | undefined): void {
-    this.#registry.policy = options && new Policy(options, this.#registry.policy);
+    this.#registry.policy = options && new Policy(options, this.#registry.policy, this.#monitor, this.#keyWithdrawn);
     queueMicrotask(() => {
       for (const login of this.#registry.watched) login.review();
     });
   }
+
+  /** A new policy has every login reviewed. */
+  readonly #keyWithdrawn = (): void => this.reload(this.#registry.policy?.options);
 
   async login(credentials: Credentials): Promise<Login | undefined> {
     const startedAt = systemTime.now();
@@ -44,19 +48,21 @@ export class Auth implements Authenticator {
     const outcome = policy ? await this.#identify(policy, credentials) : identifyWithoutAuth(credentials);
     if (policy !== this.#registry.policy) return this.login(credentials);
     if (typeof outcome === 'string') return this.#refuse(credentials, outcome, startedAt);
-    if (policy && credentials.protocol === 'amqp' && !policy.roleOf(outcome)?.amqp) {
+    const role = policy?.roleOf(outcome);
+    if (policy && !role) return this.#refuse(credentials, 'the login names none of auth.roles', startedAt);
+    if (role && credentials.protocol === 'amqp' && !role.amqp) {
       return this.#refuse(credentials, 'the role has no amqp rights', startedAt);
     }
     return new LiveLogin(this.#registry, outcome, credentials);
   }
 
-  rightsOf(principal: string, clientId: string): Rights {
-    return new LiveRights(this.#registry, fromPrincipal(principal), clientId);
+  rightsOf(principal: string, clientId: string, claims?: Claims): Rights {
+    return new LiveRights(this.#registry, fromPrincipal(principal, claims), clientId);
   }
 
   isCurrent(principal: string): boolean {
     const [{ policy }, identity] = [this.#registry, fromPrincipal(principal)];
-    return policy ? policy.roleOf(identity) !== undefined : identity === ANONYMOUS || identity.method === 'hook';
+    return policy ? policy.knows(identity) : identity === ANONYMOUS || identity.method === 'hook';
   }
 
   /** Resolves to who it is, or to why not. A wrong password or token is never made up for by a weaker way in. */
@@ -68,10 +74,17 @@ export class Auth implements Authenticator {
         return { method: 'password', name, password };
       }
       if (policy.issuer && looksLikeToken(secret)) {
-        const token = await policy.issuer.verify(secret, this.#monitor.clock.wall(), this.#queue, address);
-        return typeof token === 'string' ? token : { method: 'token', name: token.subject, token };
+        const token = await policy.issuer.verify(secret, this.#monitor.clock, this.#queue, address);
+        if (typeof token === 'string') return token;
+        const name = policy.issuer.usernameIn(token.claims);
+        if (name !== undefined) return { method: 'token', name, token, claims: token.claims };
+        return `the token has no ${policy.options.jwt?.usernameClaim ?? 'sub'}`;
       }
       if (password) return 'wrong password';
+      if (policy.service && name && !(isGuest(credentials) && policy.knows(ANONYMOUS))) {
+        const claims = await policy.service.ask(credentials);
+        return typeof claims === 'string' ? claims : { method: 'service', name, claims };
+      }
     }
     if (certificateName) {
       const identity: Identity = { method: 'certificate', name: certificateName };

@@ -1,3 +1,4 @@
+import type { Limits } from '../monitor/limits.js';
 import { covers, intersect, matchesFilter } from '../topic/filter.js';
 import type { RoleOptions } from './auth-options.js';
 import { ADMIN_RIGHTS, type AdminRight, type Credentials } from './login.js';
@@ -12,16 +13,21 @@ type Access = (typeof ACCESSES)[number];
 /** The usual ways to write an AMQP pattern that matches no name. */
 const NO_NAME = /^(\^\$)?$/;
 
+/** By a role's overrides, so that all its clients share one merged object. */
+const mergedLimits = new WeakMap<Partial<Limits>, { readonly base: Limits; readonly merged: Limits }>();
+
 /** A role with one client's names filled in. */
 export class Grants {
   /** The highest of `ADMIN_RIGHTS` that it has, or -1. */
   readonly #adminRank: number;
+  readonly #limits: Partial<Limits> | undefined;
   readonly #publish: Filters;
   readonly #subscribe: Filters;
   readonly #deny: Filters;
   readonly #amqp: Readonly<Record<Access, NamePattern | undefined>> | undefined;
 
-  constructor({ admin, publish, subscribe, deny, amqp }: RoleOptions, names: Names) {
+  constructor({ admin, publish, subscribe, deny, amqp, limits }: RoleOptions, names: Names) {
+    this.#limits = limits;
     this.#adminRank = admin ? ADMIN_RIGHTS.indexOf(admin === true ? 'act' : admin) : -1;
     this.#publish = fillAll(publish, names, fillGrant);
     this.#subscribe = fillAll(subscribe, names, fillGrant);
@@ -31,6 +37,15 @@ export class Grants {
       write: fillPattern(amqp.write, names),
       read: fillPattern(amqp.read, names),
     };
+  }
+
+  limitsOver(base: Limits): Limits {
+    if (!this.#limits) return base;
+    const known = mergedLimits.get(this.#limits);
+    if (known?.base === base) return known.merged;
+    const merged = { ...base, ...this.#limits };
+    mergedLimits.set(this.#limits, { base, merged });
+    return merged;
   }
 
   mayAdminister(right: AdminRight): boolean {

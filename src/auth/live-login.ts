@@ -1,3 +1,4 @@
+import type { Claims } from '../message/device-publish.js';
 import type { Cancel, Clock } from '../monitor/clock.js';
 import type { Grants } from './grants.js';
 import { LiveRights, type PolicySource } from './live-rights.js';
@@ -31,14 +32,18 @@ export class LiveLogin extends LiveRights implements Login {
     this.#reviewed = this.grants;
   }
 
+  get claims(): Claims | undefined {
+    return this.identity.claims;
+  }
+
   watch(revoked: (reason: string) => void): void {
     this.release();
     this.#revoked = revoked;
     this.#registry.watched.add(this);
-    const expiresAt = this.identity.method === 'token' ? this.identity.token?.expiresAt : undefined;
-    if (expiresAt !== undefined) {
+    const seconds = this.identity.method === 'token' && this.claims?.exp;
+    if (typeof seconds === 'number') {
       const { clock } = this.#registry;
-      this.#cancelExpiry = clock.after(expiresAt - clock.wall(), () => this.#revoke('the token has expired'));
+      this.#cancelExpiry = clock.after(seconds * 1000 - clock.wall(), () => this.#revoke('the token has expired'));
     }
     // A reload may have come since the login.
     if (this.#reviewed !== this.grants) queueMicrotask(() => this.review());

@@ -30,7 +30,8 @@ export class LiveRights implements Rights {
   }
 
   get limits(): Limits {
-    return this.#source.monitor.limits;
+    const { limits } = this.#source.monitor;
+    return this.grants?.limitsOver(limits) ?? limits;
   }
 
   mayAdminister(right: AdminRight): boolean {
@@ -65,6 +66,7 @@ export class LiveRights implements Rights {
   #follow(policy: Policy | undefined): void {
     const role = policy?.objectionTo(this.identity) ? undefined : policy?.roleOf(this.identity);
     this.#policy = policy;
-    this.#grants = policy && new Grants(role ?? NO_ROLE, { username: this.identity.name, id: this.#clientId });
+    const { name: username, claims } = this.identity;
+    this.#grants = policy && new Grants(role ?? NO_ROLE, { username, id: this.#clientId, claims });
   }
 }

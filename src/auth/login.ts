@@ -1,3 +1,4 @@
+import type { Claims } from '../message/device-publish.js';
 import type { Limits } from '../monitor/limits.js';
 
 export interface Credentials {
@@ -38,6 +39,8 @@ export interface Login extends Rights {
   readonly username: string | undefined;
   /** Names the user and how they logged in, as text that can be stored. See `Authenticator.rightsOf`. */
   readonly principal: string;
+  /** What a token or the login service says of them. */
+  readonly claims: Claims | undefined;
   /** Calls back once if the token expires, or a reload removes the user or takes rights away. Then disconnect. */
   watch(revoked: (reason: string) => void): void;
   /** Call it when the connection ends. */
@@ -48,7 +51,7 @@ export interface Authenticator {
   /** Resolves to `undefined` for a refusal, perhaps after a delay. It never rejects. */
   login(credentials: Credentials): Promise<Login | undefined>;
   /** The present rights of an earlier login that is not connected: for its stored session or will. */
-  rightsOf(principal: string, clientId: string): Rights;
+  rightsOf(principal: string, clientId: string, claims?: Claims): Rights;
   /** Whether anyone can still log in as this principal. If not, its session need not keep its client id. */
   isCurrent(principal: string): boolean;
 }

@@ -6,7 +6,7 @@ import { matchesHash, parseHash } from './password-hash.js';
 /** Nobody else can compute a fingerprint, so the time taken to compare two of them tells nothing. */
 const FINGERPRINT_KEY = randomBytes(32);
 
-function fingerprintOf(password: string | Buffer): string {
+export function fingerprintOf(password: string | Buffer): string {
   return createHmac('sha256', FINGERPRINT_KEY).update(password).digest('base64');
 }
 

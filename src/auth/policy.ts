@@ -1,13 +1,19 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Claims } from '../message/device-publish.js';
+import type { Monitor } from '../monitor/monitor.js';
 import type { AuthOptions, RoleOptions, UserOptions } from './auth-options.js';
+import { KeySet } from './key-set.js';
+import { LoginService } from './login-service.js';
 import { Password } from './password.js';
 import { type Token, TokenIssuer } from './token-issuer.js';
 
 /** Who someone has proved to be. The same name proved in another way is someone else. */
-export type Identity =
+export type Identity = { readonly claims?: Claims | undefined } & (
   | { readonly method: 'anonymous'; readonly name?: undefined }
-  | { readonly method: 'certificate' | 'hook'; readonly name: string }
+  | { readonly method: 'certificate' | 'hook' | 'service'; readonly name: string }
   | { readonly method: 'password'; readonly name: string; readonly password?: Password }
-  | { readonly method: 'token'; readonly name: string; readonly token?: Token };
+  | { readonly method: 'token'; readonly name: string; readonly token?: Token }
+);
 
 export const ANONYMOUS: Identity = { method: 'anonymous' };
 
@@ -16,24 +22,32 @@ export function toPrincipal({ method, name }: Identity): string {
   return method === 'anonymous' ? '' : `${method}:${name}`;
 }
 
-export function fromPrincipal(principal: string): Identity {
+export function fromPrincipal(principal: string, claims?: Claims): Identity {
   const colon = principal.indexOf(':');
   if (colon < 0) return ANONYMOUS;
-  return { method: principal.slice(0, colon), name: principal.slice(colon + 1) } as Identity;
+  return { method: principal.slice(0, colon), name: principal.slice(colon + 1), claims } as Identity;
 }
 
 /** One version of the `auth` block, ready for look-ups. A reload replaces it whole. */
 export class Policy {
   readonly issuer: TokenIssuer | undefined;
+  readonly service: LoginService | undefined;
   /** Of the costliest hash. */
   readonly maxIterations: number = 0;
-  readonly #options: AuthOptions;
   readonly #users = new Map<string, { readonly password: Password; readonly role: string }>();
 
-  /** Passwords that have not changed since `earlier` keep what logins have taught them. */
-  constructor(options: AuthOptions, earlier: Policy | undefined) {
-    this.#options = options;
-    this.issuer = options.jwt && new TokenIssuer(options.jwt);
+  /** Passwords, keys and a service that have not changed since `earlier` keep what logins have taught them. */
+  constructor(
+    readonly options: AuthOptions,
+    earlier: Policy | undefined,
+    monitor: Monitor,
+    keyWithdrawn: () => void,
+  ) {
+    const { jwt, http } = options;
+    const [keySet, service] = [earlier?.issuer?.keySet, earlier?.service];
+    const keysAt = (url: string) => (keySet?.url === url ? keySet : new KeySet(url, monitor, keyWithdrawn));
+    this.issuer = jwt && new TokenIssuer(jwt, jwt.jwksUrl === undefined ? undefined : keysAt(jwt.jwksUrl));
+    this.service = http && (isDeepStrictEqual(http, service?.options) ? service : new LoginService(http, monitor));
     for (const [name, user] of usersOf(options)) {
       const password = new Password(user);
       const known = earlier?.passwordOf(name);
@@ -46,9 +60,14 @@ export class Policy {
     return this.#users.get(name)?.password;
   }
 
+  /** Whether anyone can log in under this name in this way. */
+  knows(identity: Identity): boolean {
+    return this.#roleNamesOf(identity) !== undefined;
+  }
+
   roleOf(identity: Identity): RoleOptions | undefined {
-    const name = this.#entryOf(identity)?.role;
-    return name === undefined ? undefined : this.#options.roles.get(name);
+    const { roles } = this.options;
+    return roles.get(this.#roleNamesOf(identity)?.find((name) => roles.has(name as string)) as string);
   }
 
   /** Why an identity that was proved under an earlier policy no longer holds, if it does not. */
@@ -57,23 +76,28 @@ export class Policy {
     if (identity.method === 'password' && identity.password && identity.password !== this.passwordOf(identity.name)) {
       return 'the password was changed';
     }
-    if (identity.method === 'token' && identity.token && !this.issuer?.accepts(identity.token)) {
-      return 'the token is no longer trusted';
-    }
-    return undefined;
+    if (identity.method !== 'token' || !identity.token) return undefined;
+    const isTrusted =
+      this.issuer?.accepts(identity.token) && this.issuer.usernameIn(identity.token.claims) === identity.name;
+    return isTrusted ? undefined : 'the token is no longer trusted';
   }
 
-  #entryOf({ method, name }: Identity): { readonly role: string } | undefined {
+  /** The first of them that exists is its role. */
+  #roleNamesOf({ method, name, claims }: Identity): unknown[] | undefined {
+    const { anonymous, certificates, http } = this.options;
+    const only = (entry: { readonly role: string } | undefined) => entry && [entry.role];
     switch (method) {
       case 'anonymous':
       case 'hook':
-        return this.#options.anonymous;
+        return only(anonymous);
       case 'certificate':
-        return this.#options.certificates;
+        return only(certificates);
       case 'password':
-        return this.#users.get(name);
+        return only(this.#users.get(name));
       case 'token':
-        return this.#options.jwt;
+        return this.issuer?.rolesIn(claims);
+      case 'service':
+        return http && [claims?.role ?? http.role];
     }
   }
 }

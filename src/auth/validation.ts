@@ -6,7 +6,7 @@ import { MAX_ITERATIONS, parseHash } from './password-hash.js';
 import { fillIn } from './placeholders.js';
 import { algorithmsOf } from './token-key.js';
 
-const UNKNOWN_PLACEHOLDER = 'a role can hold only ${client.username} and ${client.id}';
+const UNKNOWN_PLACEHOLDER = 'a role can hold only ${client.username}, ${client.id} and ${client.claims.NAME}';
 
 /** PCRE syntax that JavaScript would silently read as something else. */
 const PCRE_ONLY = /(?<!\\)(?:\\\\)*\\[AzZQEhHRKGpP]|\[:\^?[a-z]+:\]/;
@@ -51,6 +51,10 @@ export function publicKeyProblem(pem: string): string | undefined {
   }
 }
 
+export function serviceUrlProblem(url: string): string | undefined {
+  return URL.canParse(url) && /^https?:\/\//i.test(url) ? undefined : 'expected an http:// or https:// URL';
+}
+
 function withSampleNames(template: string): string {
-  return fillIn(template, { username: 'name', id: 'id' }, (name) => name) as string;
+  return fillIn(template, { username: 'name', id: 'id' }, (name) => name ?? 'claim') as string;
 }

@@ -1,10 +1,10 @@
 // The shape of the file. What needs more than one setting to check is checked where each section is built.
 
 import { z } from 'zod';
-import { amqpPatternProblem, hashProblem, roleFilterProblem } from '../auth/validation.js';
+import { amqpPatternProblem, hashProblem, roleFilterProblem, serviceUrlProblem } from '../auth/validation.js';
 import { EXCHANGE_TYPES } from '../broker/specs.js';
 import { MAX_TABLE_DEPTH } from '../message/field-table.js';
-import { DEFAULT_LIMITS, type LimitName } from '../monitor/limits.js';
+import { CLIENT_LIMITS, DEFAULT_LIMITS, type LimitName } from '../monitor/limits.js';
 import { networkProblem } from '../net/proxy-protocol.js';
 import { fillEnv } from '../rules/environment.js';
 import { isTopic } from '../topic/filter.js';
@@ -176,48 +176,6 @@ const upstream = block({
   key: about(filledText, 'A PEM file with its private key.'),
 });
 
-/** Not `list`, which would take `deny: #` for an empty one. */
-const filters = z.array(checkedText(roleFilterProblem).optional());
-const amqpPattern = checkedText(amqpPatternProblem);
-
-const auth = block({
-  users: about(
-    named(
-      block({
-        password: about(filledText, 'Best given as ${env.NAME}.'),
-        passwordHash: about(checkedText(hashProblem), 'From causeway hash-password.'),
-        role,
-      }),
-    ),
-    'Logins by user name.',
-  ),
-  passwordFile: about(block({ path: filledText, role }), 'Logins from a file that mosquitto_passwd wrote.'),
-  certificates: about(block({ role }), "Logins by client certificate. The user name is the certificate's CN."),
-  jwt: about(
-    block({ publicKey: filledText, issuer: filledText.optional(), audience: filledText.optional(), role }),
-    "Logins with a JWT as the password. The user name is the token's sub.",
-  ),
-  anonymous: about(block({ role }), 'Lets in clients that give no login.'),
-  roles: about(
-    named(
-      block({
-        publish: about(filters, 'MQTT filters. They may hold ${client.username} and ${client.id}.'),
-        subscribe: about(filters, 'MQTT filters. They may hold ${client.username} and ${client.id}.'),
-        deny: about(filters, 'Overrides publish and subscribe.'),
-        amqp: about(
-          block({ configure: amqpPattern.optional(), write: amqpPattern.optional(), read: amqpPattern.optional() }),
-          'Regular expressions over the names of exchanges and queues, as in RabbitMQ.',
-        ),
-        admin: about(
-          flagOr(['read', 'metrics']),
-          'true: may use the dashboard and the API. read: may look, but not act. metrics: may read /metrics alone.',
-        ),
-      }),
-    ),
-    'A role refuses whatever it does not grant.',
-  ),
-});
-
 /** Limits that a protocol or the store bounds. The others go by the unit in their name. */
 const BOUNDED_LIMITS: Partial<Record<LimitName, z.ZodType<number>>> = {
   messageBytes: size('1B', '256MiB'),
@@ -234,7 +192,76 @@ function limit(name: LimitName) {
   return about(BOUNDED_LIMITS[name] ?? byUnit, `Default: ${standard === Infinity ? 'none' : standard}.`);
 }
 
-const limits = block(Object.fromEntries(Object.keys(DEFAULT_LIMITS).map((name) => [name, limit(name as LimitName)])));
+function limits(names: readonly LimitName[]) {
+  return block(Object.fromEntries(names.map((name) => [name, limit(name)])));
+}
+
+/** Not `list`, which would take `deny: #` for an empty one. */
+const filters = z.array(checkedText(roleFilterProblem).optional());
+const amqpPattern = checkedText(amqpPatternProblem);
+
+const auth = block({
+  users: about(
+    named(
+      block({
+        password: about(filledText, 'Best given as ${env.NAME}.'),
+        passwordHash: about(checkedText(hashProblem), 'From causeway hash-password.'),
+        role,
+      }),
+    ),
+    'Logins by user name. One with only a role has its password in passwordFile.',
+  ),
+  passwordFile: about(block({ path: filledText, role }), 'Logins from a file that mosquitto_passwd wrote.'),
+  certificates: about(block({ role }), "Logins by client certificate. The user name is the certificate's CN."),
+  jwt: about(
+    block({
+      publicKey: about(filledText, 'A PEM file with the key that verifies tokens.'),
+      jwksUrl: about(checkedText(serviceUrlProblem), "The provider's keys, in place of publicKey."),
+      issuer: about(filledText, "What a token's iss must be."),
+      audience: about(filledText, "What a token's aud must include."),
+      usernameClaim: about(filledText, 'The claim that holds the user name. Default: sub.'),
+      roleClaim: about(filledText, 'The claim that names one of auth.roles, such as realm_access.roles.'),
+      role: about(filledText, 'The role of a token whose roleClaim names none.'),
+    }),
+    'Logins with a JWT as the password.',
+  ),
+  http: about(
+    block({
+      url: checkedText(serviceUrlProblem).describe('Gets a POST with the login as JSON, and answers 200 or 401.'),
+      headers: about(named(text), 'Sent with each request.'),
+      timeout: about(duration('1ms', '1m', false), 'Without an answer by then, the login is refused. Default: 5s.'),
+      cache: about(duration('0s', '1d', false), 'How long an accepted login is not asked about again. Default: 30s.'),
+      role: about(filledText, 'The role of a login whose answer names none.'),
+    }),
+    'Logins that a service of your own decides.',
+  ),
+  anonymous: about(block({ role }), 'Lets in clients that give no login.'),
+  roles: about(
+    named(
+      block({
+        publish: about(
+          filters,
+          'MQTT filters. They may hold ${client.username}, ${client.id} and ${client.claims.NAME}.',
+        ),
+        subscribe: about(
+          filters,
+          'MQTT filters. They may hold ${client.username}, ${client.id} and ${client.claims.NAME}.',
+        ),
+        deny: about(filters, 'Overrides publish and subscribe.'),
+        amqp: about(
+          block({ configure: amqpPattern.optional(), write: amqpPattern.optional(), read: amqpPattern.optional() }),
+          'Regular expressions over the names of exchanges and queues, as in RabbitMQ.',
+        ),
+        admin: about(
+          flagOr(['read', 'metrics']),
+          'true: may use the dashboard and the API. read: may look, but not act. metrics: may read /metrics alone.',
+        ),
+        limits: about(limits(CLIENT_LIMITS), 'Overrides the top-level limits for each client of this role.'),
+      }),
+    ),
+    'A role refuses whatever it does not grant.',
+  ),
+});
 
 const payload = setting({}, (value) =>
   typeof value === 'string'
@@ -277,7 +304,7 @@ export const SCHEMA = block({
   bridges: about(named(bridge), 'Other MQTT brokers by name, to which the gateway connects as a client.'),
   upstream: about(upstream, 'Moves the exchanges and queues to RabbitMQ.'),
   auth: about(auth, 'Logins and permissions. Without it, only loopback listeners start.'),
-  limits: about(limits, 'Bounds on what one peer may use.'),
+  limits: about(limits(Object.keys(DEFAULT_LIMITS) as LimitName[]), 'Bounds on what one peer may use.'),
   tests: about(list(test), 'Publishes and the queues that they must reach. causeway check runs them.'),
 });
 

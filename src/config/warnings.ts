@@ -2,6 +2,7 @@
 
 import { queueOptions } from '../broker/queue-options.js';
 import { dryRunRouter } from '../broker/router.js';
+import { isLoopback } from '../net/listener-options.js';
 import { type Rule, toPriority } from '../rules/rule.js';
 import type { Draft } from './load.js';
 import { keysOf, reachOf } from './reach.js';
@@ -88,12 +89,26 @@ function warnOfQueues({ settings, report }: Draft): void {
   }
 }
 
-function warnOfLogins({ settings: { auth, listeners }, report }: Draft): void {
+function warnOfLogins({ settings: { auth, listeners }, config, report }: Draft): void {
   if (!auth || report.hasErrorIn(['auth'])) return;
   if (auth.certificates && !valid(listeners).some(([, { ca }]) => ca !== undefined)) {
     report.warn(['auth', 'certificates'], 'no listener has a ca, so no client is asked for a certificate');
   }
-  if (!(valid(auth.users).length > 0 || auth.passwordFile || auth.certificates || auth.jwt || auth.anonymous)) {
-    report.warn(['auth'], 'no one can log in: add users, passwordFile, certificates, jwt or anonymous');
+  if (config.auth?.passwordFile?.hashes.size === 0) {
+    report.warn(['auth', 'passwordFile', 'path'], 'the password file is empty: add users with mosquitto_passwd');
+  }
+  for (const [name] of valid(auth.users).filter(([name]) => !config.auth?.users.has(name))) {
+    report.warn(['auth', 'users', name], 'this user has no password here or in the password file, and cannot log in');
+  }
+  for (const [way, key, url] of [
+    ['jwt', 'jwksUrl', auth.jwt?.jwksUrl],
+    ['http', 'url', auth.http?.url],
+  ] as const) {
+    if (url === undefined || /^https/i.test(url) || isLoopback(new URL(url).hostname)) continue;
+    report.warn(['auth', way, key], 'whoever can alter this traffic can log in as anyone: use https://');
+  }
+  const ways = [auth.passwordFile, auth.certificates, auth.jwt, auth.http, auth.anonymous];
+  if (valid(auth.users).length === 0 && !ways.some(Boolean)) {
+    report.warn(['auth'], 'no one can log in: add users, passwordFile, certificates, jwt, http or anonymous');
   }
 }

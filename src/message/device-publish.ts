@@ -1,3 +1,6 @@
+/** What a token or a login service says of a client, as JSON. */
+export type Claims = Readonly<Record<string, unknown>>;
+
 /** Who published. One object lasts for the whole connection. */
 export interface Device {
   readonly id: string;
@@ -5,6 +8,7 @@ export interface Device {
   readonly username: string | undefined;
   /** Set where the publish came from another broker, through the bridge of this name. */
   readonly bridge?: string | undefined;
+  readonly claims?: Claims | undefined;
 }
 
 /** The MQTT 5 properties that travel with a message, under the names that mqtt-packet gives them. */

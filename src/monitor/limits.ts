@@ -47,3 +47,18 @@ export const DEFAULT_LIMITS = {
 
 export type Limits = Readonly<typeof DEFAULT_LIMITS>;
 export type LimitName = keyof Limits;
+
+/** Those that apply to one client once it has logged in, and that its role may override. */
+export const CLIENT_LIMITS: readonly LimitName[] = [
+  'messageBytes',
+  'unacknowledged',
+  'pendingBytes',
+  'subscriptions',
+  'retained',
+  'sessions',
+  'sessionExpiry',
+  'offlineMessages',
+  'offlineBytes',
+  'outputBytes',
+  'publishRate',
+];

@@ -1,4 +1,5 @@
-import type { DeviceProperties, DevicePublish } from '../message/device-publish.js';
+import type { Claims, Device, DeviceProperties, DevicePublish } from '../message/device-publish.js';
+import { MAX_TABLE_DEPTH } from '../message/field-table.js';
 import { PlacedError, type Variable } from './expression.js';
 import { parseJson, textOf } from './json.js';
 import { newMessageId } from './message-id.js';
@@ -60,8 +61,13 @@ export const PUBLISH_VARIABLES: ReadonlyMap<string, Variable<Arrival>> = new Map
     'client',
     {
       type: 'dyn',
-      fields: ['id', 'username', 'bridge'],
-      read: ({ publish: { client } }) => ({ id: client.id, username: client.username, bridge: client.bridge }),
+      fields: ['id', 'username', 'claims', 'bridge'],
+      read: ({ publish: { client } }) => ({
+        id: client.id,
+        username: client.username,
+        claims: claimsOf(client),
+        bridge: client.bridge,
+      }),
     },
   ],
   ['properties', { type: 'dyn', fields: PROPERTY_NAMES, read: ({ publish }) => propertiesOf(publish) }],
@@ -69,6 +75,16 @@ export const PUBLISH_VARIABLES: ReadonlyMap<string, Variable<Arrival>> = new Map
   ['payloadText', { type: 'string', read: ({ publish }) => textOf(publish.payload) }],
   ['payloadBytes', { type: 'bytes', read: ({ publish }) => publish.payload }],
 ]);
+
+const parsedClaims = new WeakMap<Claims, unknown>();
+
+/** As expressions see any JSON. It is worked out once for each login. */
+function claimsOf({ claims }: Device): unknown {
+  if (!claims) return undefined;
+  if (!parsedClaims.has(claims))
+    parsedClaims.set(claims, parseJson(Buffer.from(JSON.stringify(claims)), MAX_TABLE_DEPTH));
+  return parsedClaims.get(claims);
+}
 
 function propertiesOf({ properties = {} }: DevicePublish): Map<string, unknown> {
   const visible = new Map<string, unknown>();

@@ -23,7 +23,7 @@ export function tokenIssuer(alg = 'ES256', type = 'ec', keyOptions = { namedCurv
   const { publicKey, privateKey } = generateKeyPairSync(type, keyOptions);
   return {
     publicKey: publicKey.export({ type: 'spki', format: 'pem' }),
-    sign: (claims) => new SignJWT(claims).setProtectedHeader({ alg }).sign(privateKey),
+    sign: (claims, header = {}) => new SignJWT(claims).setProtectedHeader({ alg, ...header }).sign(privateKey),
   };
 }
 

@@ -1,7 +1,7 @@
 import type { Rights } from '../../auth/login.js';
 import type { Broker } from '../../broker/broker.js';
 import type { Table } from '../../broker/table.js';
-import type { Device } from '../../message/device-publish.js';
+import type { Claims, Device } from '../../message/device-publish.js';
 import type { Cancel } from '../../monitor/clock.js';
 import { type Command, LOSSES } from '../downlink/command.js';
 import { NO_IDENTIFIERS, type Publication, sizeOfPublication } from '../publication.js';
@@ -31,6 +31,8 @@ export interface SessionRecord {
   /** Whose it is: see `Login.principal`. */
   readonly principal: string;
   readonly username: string | undefined;
+  /** Of its latest login. */
+  claims?: Claims | undefined;
   /** Its subscriptions and messages are stored too. */
   readonly isPersistent: boolean;
   isOnline: boolean;
@@ -131,7 +133,7 @@ export class Session implements Owner, FeedOwner, Subscriber {
   }
 
   get device(): Device {
-    return this.#online?.device ?? { id: this.id, username: this.record.username };
+    return this.#online?.device ?? { id: this.id, username: this.record.username, claims: this.record.claims };
   }
 
   /** Only a connected client has one. */

@@ -155,6 +155,11 @@ export class Sessions {
     session.catchUp();
     // [MQTT-3.1.3-9] A will that is still waiting for its delay is not sent.
     this.#unschedule(session);
+    if (login.claims || record.claims) {
+      this.#charge(record, -1);
+      record.claims = login.claims;
+      this.#charge(record, 1);
+    }
     record.will = request.will && toWill(request.will);
     record.expirySeconds = request.expirySeconds;
     record.leftBecause = (before?.record ?? this.departed.byId.get(id))?.leftBecause;
@@ -243,19 +248,20 @@ export class Sessions {
     return session;
   }
 
-  #charge({ isPersistent, principal, id, username = '' }: SessionRecord, change: 1 | -1): void {
+  #charge({ isPersistent, principal, id, username = '', claims }: SessionRecord, change: 1 | -1): void {
     if (!isPersistent) return;
     const owned = (this.#owned.get(principal) ?? 0) + change;
     if (owned > 0) this.#owned.set(principal, owned);
     else this.#owned.delete(principal);
-    this.stores.heapBytes += change * (SESSION_BYTES + Buffer.byteLength(id + principal + username));
+    const claimBytes = claims ? 2 * JSON.stringify(claims).length : 0;
+    this.stores.heapBytes += change * (SESSION_BYTES + claimBytes + Buffer.byteLength(id + principal + username));
   }
 
   #rightsOf(record: SessionRecord): Rights {
     let rights = this.#rights.get(record);
     if (!rights) {
       if (this.#rights.size >= MAX_CACHED_RIGHTS) this.#rights.clear();
-      rights = this.#auth.rightsOf(record.principal, record.id);
+      rights = this.#auth.rightsOf(record.principal, record.id, record.claims);
       this.#rights.set(record, rights);
     }
     return rights;

@@ -11,6 +11,7 @@ export class Device {
   keepalive = 0;
   receiveMaximum: number | undefined;
   will: object | undefined;
+  login: { username: string; password: string } | undefined;
   /** A device that misbehaves says so, since the gateway must never close a healthy one's connection. */
   mayBeDismissed = false;
   /** The gateway may delete its session. */
@@ -107,6 +108,7 @@ export class Device {
         keepalive,
         will,
         properties,
+        ...this.login,
       };
       this.connections++;
       if (this.socket === socket) this.#send({ cmd: 'connect', ...fields });

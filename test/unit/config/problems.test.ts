@@ -201,6 +201,7 @@ describe('warnings', () => {
     [rule('routingKey: alarm.{id}'), '3:17 warning', 'plain text'],
     [queue('overflow: reject'), '3:15 warning', 'no effect'],
     ['auth: {}', '1:7 warning', 'no one can log in'],
+    ['auth: { http: { url: "http://accounts.example/" } }', '1:22 warning', 'use https://'],
   ]);
 
   test.each([
