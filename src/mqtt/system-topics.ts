@@ -85,6 +85,7 @@ export class SystemTopics {
       'publish/messages/dropped': [...this.monitor.drops.values()].reduce((sum, count) => sum + count, 0),
       'bytes/received': receivedBytes,
       'bytes/sent': sentBytes,
+      'subscriptions/count': this.index.count,
       'retained messages/count': retained,
       'heap/current': process.memoryUsage().heapUsed,
     };

@@ -16,8 +16,11 @@ const READ_AHEAD_BYTES = 16 * 1024;
 /** And so much behind a publish that is held for long, in order to hear its pings too. */
 const FAR_AHEAD_BYTES = 8 * 1024 * 1024;
 
-/** How long the publishes of a closed connection wait for room on a full disk. */
+/** How long the publishes of a closed connection wait for room in the store. */
 const CLOSED_WAIT_MS = 1000;
+
+/** Nothing announces that there is room again for a publish that was held back, so it is tried this often. */
+const RETRY_MS = 250;
 
 /** What is known while a client's publishes are held back for longer than a turn. */
 interface Hold {
@@ -49,6 +52,8 @@ export class Connection implements LinkHandler, MemoryHolder {
   #isWaiting = false;
   /** The handler has yet to finish a packet. */
   #isHandling = false;
+  /** That packet is a publish for which `causeway.rejected` has no room. */
+  #isHeldBack = false;
   /** Its publishes are skipped: see `CLOSED_WAIT_MS`. */
   #isAbandoned = false;
   #isEnded = false;
@@ -100,7 +105,7 @@ export class Connection implements LinkHandler, MemoryHolder {
     if (this.#isEnded || !this.#handler.isOpen) return;
     this.#cancelDeadline?.();
     this.#cancelDeadline = this.#context.monitor.clock.after(CLOSED_WAIT_MS, () => {
-      this.#isAbandoned = this.#isDiskFull;
+      this.#isAbandoned = this.#isOutOfRoom;
       if (this.#isAbandoned) this.#resume();
       else this.closed();
     });
@@ -152,8 +157,16 @@ export class Connection implements LinkHandler, MemoryHolder {
     this.#resume();
   }
 
-  get #isDiskFull(): boolean {
-    return this.#context.storage.pressure === 'full';
+  /** Resolves when the publish should be tried again, or to `false` if its client has gone and will send it again. */
+  async holdBack(): Promise<boolean> {
+    this.#isHeldBack = true;
+    if (this.#keepAliveMs > 0 && !this.#hold) this.#watchHold(false);
+    await this.#context.monitor.clock.sleep(RETRY_MS);
+    return !this.#isEnded && !this.#isAbandoned;
+  }
+
+  get #isOutOfRoom(): boolean {
+    return this.#isHeldBack || this.#context.storage.pressure === 'full';
   }
 
   get #isReadAheadFull(): boolean {
@@ -169,7 +182,7 @@ export class Connection implements LinkHandler, MemoryHolder {
   /** [MQTT-3.1.2-22] A client is not silent while it cannot be heard, or while its publishes are being worked off. */
   #watchSilence(): void {
     const { clock } = this.#context.monitor;
-    if (this.#link.isPaused || (this.#isWaiting && !this.#isDiskFull)) this.heardAt = clock.now();
+    if (this.#link.isPaused || (this.#isWaiting && !this.#isOutOfRoom)) this.heardAt = clock.now();
     const deadline = this.heardAt + 1.5 * this.#keepAliveMs;
     if (deadline <= clock.now()) this.close(Reason.keepAliveTimeout, 'keepalive timeout');
     else this.#cancelDeadline = clock.at(deadline, () => this.#watchSilence());
@@ -249,10 +262,11 @@ export class Connection implements LinkHandler, MemoryHolder {
 
   #take(header: number, body: ByteReader): void {
     const handler = this.#handler;
+    const { storage } = this.#context;
     const isPublish = (header & 0xf0) === Header.publish;
     if (this.#successor && isAcknowledged(header)) {
       this.close(Reason.sessionTakenOver, 'taken over');
-    } else if (isPublish && this.#isAbandoned) {
+    } else if (isPublish && this.#isAbandoned && (isAcknowledged(header) || storage.pressure === 'full')) {
       this.#context.monitor.dropped('unacknowledged publish of a closed connection on a full disk');
     } else if (isPublish) {
       this.#isWaiting = !this.#admit();
@@ -283,6 +297,7 @@ export class Connection implements LinkHandler, MemoryHolder {
     this.#isHandling = true;
     const done = (): void => {
       this.#isHandling = false;
+      this.#isHeldBack = false;
       this.#resume();
     };
     handling.then(done, (error) => this.#fail(error));

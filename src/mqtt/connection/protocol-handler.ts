@@ -38,6 +38,7 @@ interface PacketSource {
   opened(keepAliveSeconds: number): void;
   awaitTakeover(): Promise<boolean> | undefined;
   cancelLoginDeadline(): void;
+  holdBack(): Promise<boolean>;
   close(code: number | undefined, reason: string): void;
 }
 
@@ -122,12 +123,16 @@ export class ProtocolHandler implements SessionConnection {
   #take(receiver: Receiver, packet: Publish, id: number): Promise<void> | undefined {
     const { broadcasts } = this.#context.dispatcher.fanOut;
     const session = this.#session as Session;
-    receiver.take(packet, id);
+    if (!receiver.take(packet, id)) return this.#takeLater(receiver, packet, id);
     if (!broadcasts.isCrowdedBy(session)) return undefined;
     return new Promise((resolve) => {
       const retry = (): void => void (broadcasts.holdsBack(session, retry) || resolve());
       retry();
     });
+  }
+
+  async #takeLater(receiver: Receiver, packet: Publish, id: number): Promise<void> {
+    while (await this.#source.holdBack()) if (!this.#isEnded && receiver.take(packet, id)) return;
   }
 
   /** Any packet but PUBLISH and PINGREQ, after the CONNACK. */

@@ -1,6 +1,7 @@
 import { type ByteReader, MalformedError } from '../../message/byte-reader.js';
 import type { Link } from '../../net/link.js';
 import { isTopic } from '../../topic/filter.js';
+import { HELD_BACK } from '../dispatcher.js';
 import type { Session } from '../session/session.js';
 import { type Publish, qosOf } from '../wire/decode.js';
 import { writeAcknowledgement } from '../wire/encode.js';
@@ -54,14 +55,16 @@ export class Receiver {
     return { topic, payload: input.slice(input.remaining), qos, retain: (header & 1) === 1, properties, id };
   }
 
-  take(packet: Publish, id: number): void {
+  /** Returns `false`, and changes nothing, if the publish would be set aside and there is no room for it. */
+  take(packet: Publish, id: number): boolean {
     const session = this.#session;
     const { qos } = packet;
-    session.published++;
     if (qos < 2) {
-      const code = this.#context.dispatcher.fromDevice(session, packet);
+      const code = this.#context.dispatcher.fromDevice(session, packet, qos === 1);
+      if (code === HELD_BACK) return false;
       if (qos === 1) this.#acknowledge(Header.puback, id, code);
-      return;
+      session.published++;
+      return true;
     }
 
     // [MQTT-4.3.3-10] The receipt joins the same commit as the message, so a resend finds both or neither.
@@ -70,12 +73,15 @@ export class Receiver {
       if (this.#isV5 && session.receiptCount >= RECEIVE_MAXIMUM) {
         throw new ProtocolError('too many QoS 2 publishes are unreleased', Reason.receiveMaximumExceeded);
       }
-      code = this.#context.dispatcher.fromDevice(session, packet);
+      code = this.#context.dispatcher.fromDevice(session, packet, true);
+      if (code === HELD_BACK) return false;
       if (code < Reason.failure) session.addReceipt(id);
     }
     this.#unanswered ??= new Set();
     this.#unanswered.add(id);
     this.#acknowledge(Header.pubrec, id, code);
+    session.published++;
+    return true;
   }
 
   /** A stored receipt must be gone from the disk before the client may use its identifier again. */

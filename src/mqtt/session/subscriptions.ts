@@ -80,11 +80,12 @@ export class Subscriptions<S extends Subscriber> {
   /** By `$share/group/filter`. */
   readonly groups = new Map<string, Group<S>>();
   readonly #trie = WordTrie.ofFilters<Match<S>>();
-  #count = 0;
+  /** Subscriptions of all sessions. */
+  count = 0;
 
   add(subscription: Subscription<S>): void {
     const { filter, request } = subscription;
-    this.#count++;
+    this.count++;
     if (!isShared(request.topic)) {
       this.#trie.add(filter, subscription);
       return;
@@ -98,7 +99,7 @@ export class Subscriptions<S extends Subscriber> {
   remove(subscription: Subscription<S>): void {
     const { filter, request } = subscription;
     const group = this.groups.get(request.topic);
-    this.#count--;
+    this.count--;
     group?.members.splice(group.members.indexOf(subscription), 1);
     if (group?.members.length) return;
     this.groups.delete(request.topic);
@@ -106,7 +107,7 @@ export class Subscriptions<S extends Subscriber> {
   }
 
   matching(topic: string): readonly Match<S>[] {
-    if (this.#count === 0) return NONE;
+    if (this.count === 0) return NONE;
     const found = this.#trie.match(topic);
     return topic[0] === '$' ? found.filter(({ filter }) => !isHiddenFrom(filter, topic)) : found;
   }

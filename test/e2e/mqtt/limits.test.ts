@@ -3,6 +3,7 @@ import { bodies } from '../../support/clients.js';
 import { manualClock } from '../../support/clock.js';
 import { runGateway } from '../../support/gateway.js';
 import {
+  ALL,
   connectPacket,
   counting,
   device,
@@ -228,4 +229,29 @@ test('a step of the system clock neither stops a slowed device nor cuts a health
     clock.advance(1000);
     expect(await wire.publish('t', 'x')).toBe(0x10);
   }
+});
+
+test.each([1, 2])('a device past its share of causeway.rejected is held back alone, at QoS %i', async (qos) => {
+  const clock = manualClock();
+  const yaml = `limits: { rejectedBytes: 100KiB }\nrules: [{ topic: "#", routingKey: "\${payload.key}" }]\n${ALL}`;
+  const gateway = await runGateway(yaml, { clock });
+  const will = { topic: 'will', payload: '{"key":"will"}' };
+  const [broken, healthy] = [await device(gateway, { keepalive: 3, will }), await device(gateway)];
+  const acknowledged = () => broken.inbox.filter(({ cmd }) => cmd.match(/puback|pubrec/)).length;
+  const pass = async (steps) => {
+    for (let step = 0; step < steps; step++) await healthy.settle().then(() => clock.advance(250));
+    await healthy.settle();
+  };
+  broken.send(...numbered(20, 't', { qos, payload: 'x'.repeat(2000) }), { cmd: 'pingreq' });
+  await pass(5);
+  await broken.next('pingresp');
+  const held = acknowledged();
+  expect([held > 0 && held < 20, await healthy.publish('t', '{"key":"fine"}')]).toEqual([true, 0]);
+
+  expect(await queued(gateway, 'causeway.rejected')).toHaveLength(held);
+  await pass(2);
+  await expect.poll(acknowledged).toBeGreaterThan(held);
+  broken.socket.destroy();
+  await pass(8);
+  expect((await queued(gateway, 'all')).map(({ fields }) => fields.routingKey)).toEqual(['fine', 'will']);
 });

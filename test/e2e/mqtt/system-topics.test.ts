@@ -12,6 +12,7 @@ test('$SYS topics come at once and then every five seconds, and only to those wh
   await explorer.settle();
   expect(Object.fromEntries(explorer.messages.map(({ topic, payload }) => [topic, String(payload)]))).toMatchObject({
     '$SYS/broker/clients/connected': '3',
+    '$SYS/broker/subscriptions/count': '4',
     '$SYS/broker/bytes/sent': expect.stringMatching(/^[1-9]/),
   });
   clock.advance(5000);
