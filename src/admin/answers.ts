@@ -18,6 +18,10 @@ export interface StatusAnswer {
   /** Sums over all queues. */
   readonly totals: Counts<'queues' | 'depth' | 'unacked' | 'bytes' | 'rejected' | 'unrouted'>;
   readonly store: Counts<'fileBytes' | 'freeBytes' | 'diskBytes'> & { readonly pressure: string };
+  /** The room in `causeway.rejected`, and whose shares of it are used up, such as `client fridge-1`. */
+  readonly setAside: Counts<'bytes' | 'maxBytes'> & { readonly fullShares: readonly string[] };
+  /** The one that runs, or else the last. */
+  readonly replay?: ReplayAnswer | undefined;
   readonly memoryBytes: number;
   readonly upstream: UpstreamAnswer | null;
   readonly bridges: readonly BridgeAnswer[];
@@ -153,10 +157,40 @@ export interface DeviceAnswer {
   readonly isOnline: boolean;
   readonly address: string | undefined;
   readonly protocolVersion: number | undefined;
+  readonly isPersistent: boolean;
+  /** When it last connected or disconnected. */
   readonly since: number;
+  readonly lastActiveAt: number;
+  readonly leftBecause: string | undefined;
   readonly subscriptions: number;
   readonly queued: number;
+  readonly queuedBytes: number;
+  /** Messages that its session had no room for. */
+  readonly missed: number;
   readonly published: number;
+}
+
+export interface DeviceDetail extends DeviceAnswer {
+  readonly filters: readonly { readonly filter: string; readonly qos: number }[];
+}
+
+export interface RetainedAnswer {
+  readonly topic: string;
+  readonly qos: number;
+  /** Who published it. A command has none. */
+  readonly clientId: string | undefined;
+  readonly expiresAt: number | undefined;
+  readonly body: BodyPreview;
+}
+
+export interface RetainedPage extends Page<RetainedAnswer> {
+  /** Of the payloads of all that match. */
+  readonly bytes: number;
+}
+
+export interface RetainedDeleteAnswer {
+  readonly filter: string;
+  readonly deleted: number;
 }
 
 export interface Page<Item> {
@@ -214,9 +248,24 @@ export type TailEvent =
   | { readonly type: 'end'; readonly reason: string };
 
 export interface ExplainAnswer {
+  readonly topic: string;
+  /** Why it would be denied. It then goes nowhere. */
+  readonly refusal?: string;
   readonly rules: readonly ExplainedRule[];
   readonly queues: readonly string[];
+  readonly subscriberCount: number;
+  /** The first hundred. */
+  readonly subscribers: readonly string[];
+  readonly retained?: 'stored' | 'cleared';
+  readonly assumptions: readonly string[];
 }
+
+export interface StoredExplainAnswer extends ExplainAnswer {
+  readonly publish: Pick<PublishEvent, 'topic' | 'clientId' | 'username' | 'qos' | 'retain'>;
+}
+
+/** The queues that took a message, and those that were full. */
+export type SendAnswer = Readonly<Record<'queues' | 'refused', readonly string[]>>;
 
 export interface ExplainedRule {
   readonly name: string;
@@ -228,6 +277,8 @@ export interface ExplainedRule {
     readonly priority: number | undefined;
     readonly headers: Fields;
     readonly bindings: readonly ExplainedStep[];
+    /** The queues that are full and would refuse it, and where it would go instead. */
+    readonly overflows?: readonly { readonly queue: string; readonly instead: readonly string[] }[];
     readonly queues: readonly string[];
   };
 }
@@ -240,8 +291,38 @@ export interface ExplainedStep {
   readonly arguments: Fields;
 }
 
-/** What failed is still in `causeway.rejected` or `causeway.unrouted`. */
-export type ReplayAnswer = Counts<'replayed' | 'failed'>;
+/** `seen` of `total` have been looked at. What `failed` is set aside again, and what has `expired` was not tried. */
+export interface ReplayCounts extends Counts<'total' | 'seen' | 'replayed' | 'discarded' | 'failed' | 'expired'> {
+  /** The first few causes, and the queue that those messages are in now. */
+  readonly failures: readonly { readonly reason: string; readonly queue: string; readonly count: number }[];
+}
+
+export interface ReplayAnswer extends ReplayCounts {
+  readonly id: string;
+  readonly queue: 'rejected' | 'unrouted';
+  readonly isDiscard: boolean;
+  readonly isRunning: boolean;
+  /** Why it stopped early. */
+  readonly error?: string;
+}
+
+/** Messages that were set aside for the same cause. */
+export interface GroupAnswer extends Counts<'count' | 'expired' | 'oldestAt'> {
+  readonly id: string;
+  readonly cause: string;
+  readonly rule: string | undefined;
+  readonly destination: string;
+  /** The position of the oldest. */
+  readonly first: string;
+}
+
+export interface GroupsAnswer {
+  readonly now: number;
+  /** Largest first. */
+  readonly groups: readonly GroupAnswer[];
+  /** Messages in none of them, where there are too many causes to list. */
+  readonly others: number;
+}
 
 export interface ReloadAnswer {
   /** Such as `added queues.orders`. */

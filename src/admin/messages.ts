@@ -60,7 +60,7 @@ function placesAt({ backlog }: Queue, offset: number, count: number): Place[] {
   return places;
 }
 
-function formatPosition({ level, sequence }: Position): string {
+export function formatPosition({ level, sequence }: Position): string {
   return `${level}-${sequence}`;
 }
 

@@ -61,6 +61,13 @@ function routingFamilies(observed: Observed, status: StatusAnswer): Family[] {
     ['rule_rejected_total', 'Publishes that a rule could not be applied to.', byRule((rule) => rule.rejected)],
     ['downlink_sent_total', 'Commands that a downlink rule sent.', byDownlink((rule) => rule.sent)],
     ['exchange_received_total', 'Messages routed through an exchange.', byExchange((exchange) => exchange.received)],
+    ['rejected_bytes', 'What causeway.rejected holds.', status.setAside.bytes],
+    ['rejected_max_bytes', 'What causeway.rejected may hold.', status.setAside.maxBytes],
+    [
+      'rejected_full_shares',
+      'Clients and queues that have used up their share of it.',
+      status.setAside.fullShares.length,
+    ],
     ['dropped_total', 'Messages discarded outside any queue.', labelled('reason', status.drops)],
     ['limit_reached_total', 'Times that a limit was reached.', labelled('limit', status.limitHits)],
   ];

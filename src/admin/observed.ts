@@ -6,17 +6,19 @@ import type { LogFields } from '../monitor/monitor.js';
 import type {
   ConsumerAnswer,
   DeviceAnswer,
+  DeviceDetail,
   DownlinkAnswer,
   ExplainAnswer,
+  GroupsAnswer,
   PathAnswer,
   ReloadAnswer,
-  ReplayAnswer,
+  ReplayCounts,
   RouteAnswer,
   RuleAnswer,
   StatusAnswer,
   UpstreamAnswer,
 } from './answers.js';
-import type { ExplainRequest, ReplayRequest } from './requests.js';
+import type { ReplayRequest } from './requests.js';
 
 /** What the HTTP adapter sees of a running gateway. */
 export interface Observed {
@@ -28,7 +30,21 @@ export interface Observed {
     onCommit: ((seconds: number) => void) | undefined;
   };
   readonly uplink: { onPublish: ((publish: DevicePublish, routes: readonly RouteAnswer[]) => void) | undefined };
-  readonly mqtt: { readonly counts: StatusAnswer['mqtt']; devices(): Iterable<DeviceAnswer> };
+  readonly mqtt: {
+    readonly counts: StatusAnswer['mqtt'];
+    readonly retained: {
+      /** It yields `undefined` for each message that it has to pass over. */
+      matching(filter: string): Iterable<RetainedMessage | undefined>;
+      get(topic: string): RetainedMessage | undefined;
+      delete(topic: string): boolean;
+    };
+    devices(): Iterable<DeviceAnswer>;
+    departed(): Iterable<DeviceAnswer>;
+    device(id: string): DeviceDetail | undefined;
+    kick(id: string): boolean;
+    forget(id: string): boolean;
+    publishAs(publish: DevicePublish): unknown;
+  };
   readonly amqp: {
     readonly counts: StatusAnswer['amqp'];
     consumers(): Iterable<Omit<ConsumerAnswer, 'heldMs'> & { readonly heldSince: number | undefined }>;
@@ -41,9 +57,19 @@ export interface Observed {
   /** Of every rule, or of those that publish to `exchange`. */
   paths(topic: string, exchange?: string): PathAnswer[];
   downlink(): DownlinkAnswer[];
-  explain(request: ExplainRequest): ExplainAnswer;
-  /** Rejects if the store cannot be written. */
-  replay(request: ReplayRequest): Promise<ReplayAnswer>;
+  /** The publish as the rules would get it, and what would become of it. */
+  explain(publish: DevicePublish): [DevicePublish, ExplainAnswer];
+  /** `done` rejects if the store cannot be written. */
+  replay(request: Omit<ReplayRequest, 'id'>): { readonly progress: ReplayCounts; readonly done: Promise<unknown> };
+  groups(queue: ReplayRequest['queue']): Promise<GroupsAnswer>;
+}
+
+export interface RetainedMessage {
+  readonly topic: string;
+  readonly payload: Buffer;
+  readonly qos: number;
+  readonly expiresAt: number;
+  readonly note: { readonly owner: string | undefined } | undefined;
 }
 
 interface UpstreamState extends Omit<UpstreamAnswer, 'outboxes'> {

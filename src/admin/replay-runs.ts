@@ -1,29 +1,50 @@
+import { randomUUID } from 'node:crypto';
 import type { LogFields } from '../monitor/monitor.js';
-import type { ReplayAnswer } from './answers.js';
+import type { ReplayAnswer, ReplayCounts } from './answers.js';
 import type { Observed } from './observed.js';
 import { HttpError, type ReplayRequest } from './requests.js';
 
-/** Runs one replay at a time: two would take turns at the queue, and so change its order. */
+type Run = Omit<ReplayAnswer, keyof ReplayCounts> & { readonly progress: ReplayCounts };
+
+/**
+ * Runs one replay at a time: two would take turns at the queue, and so change its order. It remembers the latest, for
+ * whoever watches its progress or has lost its answer.
+ */
 export class ReplayRuns {
   readonly #observed: Observed;
-  #isRunning = false;
+  #run: Run | undefined;
 
   constructor(observed: Observed) {
     this.#observed = observed;
   }
 
+  get latest(): ReplayAnswer | undefined {
+    if (!this.#run) return undefined;
+    const { progress, ...run } = this.#run;
+    return { ...run, ...progress };
+  }
+
   /** @throws HttpError */
   async run(request: ReplayRequest, audit: (message: string, fields: LogFields) => void): Promise<ReplayAnswer> {
-    if (this.#isRunning) throw new HttpError(409, 'another replay is running');
-    this.#isRunning = true;
-    try {
-      const answer = await this.#observed.replay(request);
-      audit('messages replayed', { ...request, ...answer });
-      return answer;
-    } catch (error) {
-      throw new HttpError(503, (error as Error).message);
-    } finally {
-      this.#isRunning = false;
-    }
+    if (this.#run?.isRunning) throw new HttpError(409, 'another replay is running');
+    const { id = randomUUID(), ...options } = request;
+    const { progress, done } = this.#observed.replay(options);
+    this.#run = { id, queue: options.queue, isDiscard: options.discard === true, isRunning: true, progress };
+    const error = await done.then(
+      () => undefined,
+      ({ message }: Error) => message,
+    );
+    this.#run = { ...this.#run, isRunning: false, ...(error !== undefined && { error }) };
+    const { replayed, discarded, failed, expired } = progress;
+    audit(options.discard ? 'messages discarded' : 'messages replayed', {
+      ...options,
+      replayed,
+      discarded,
+      failed,
+      expired,
+      error,
+    });
+    if (error !== undefined) throw new HttpError(503, error);
+    return this.latest as ReplayAnswer;
   }
 }

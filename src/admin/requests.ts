@@ -2,6 +2,7 @@
 
 import type { IncomingMessage } from 'node:http';
 import { z } from 'zod';
+import { MAX_TTL_MS } from '../message/properties.js';
 import { isFilter, isTopic } from '../topic/filter.js';
 
 const MAX_BODY_BYTES = 1024 * 1024;
@@ -24,6 +25,17 @@ export function notFound(message = 'there is nothing at this path'): never {
 const count = (fallback: number, max: number) => z.coerce.number().int().min(0).max(max).default(fallback);
 const bodyBytes = count(1024, 64 * 1024);
 
+const filter = z.string().refine(isFilter, 'not an MQTT filter: + and # fill a whole level, and # comes last');
+const text = (maxBytes: number) =>
+  z
+    .string()
+    .refine((value) => Buffer.byteLength(value) <= maxBytes, `longer than ${maxBytes} bytes`)
+    .refine((value) => !/[\0\p{Cs}]/u.test(value), 'it holds a null or half a character');
+const [shortText, mqttText] = [text(255), text(65_535)];
+const payload = { payload: z.string().default(''), encoding: z.enum(['utf8', 'base64']).default('utf8') };
+const isEncoded = (body: { payload: string; encoding: string }) =>
+  body.encoding !== 'base64' || z.base64().safeParse(body.payload).success;
+const NOT_ENCODED = { path: ['payload'], error: 'not base64' };
 const offset = count(0, Number.MAX_SAFE_INTEGER);
 const position = z
   .string()
@@ -61,41 +73,69 @@ export const DEVICES_QUERY = z.object({
   limit: count(100, 1000),
 });
 
-export const TAIL_QUERY = z.object({
-  filter: z.string().refine(isFilter, 'not an MQTT filter: + and # fill a whole level, and # comes last').optional(),
-  bodyBytes,
-});
+export const TAIL_QUERY = z.object({ filter: filter.optional(), bodyBytes });
 
-export const EXPLAIN_BODY = z.strictObject({
-  topic: z.string().max(65_535).refine(isTopic, 'not an MQTT topic: it must not be empty, or hold + or #'),
-  payload: z.string().default(''),
-  qos: z.literal([0, 1, 2]).default(1),
-  retain: z.boolean().default(false),
-  clientId: z.string().max(65_535).default('explain'),
-  username: z.string().max(65_535).optional(),
-  properties: z
-    .strictObject({
-      contentType: z.string().exactOptional(),
-      responseTopic: z.string().exactOptional(),
-      messageExpiryInterval: z.uint32().exactOptional(),
-      userProperties: z
-        .record(z.string(), z.union([z.string(), z.array(z.string())]))
-        .transform((record): typeof record => Object.setPrototypeOf(record, null))
-        .exactOptional(),
-    })
-    .optional(),
-});
+export const RETAINED_QUERY = z.object({ filter: filter.default('#'), offset, limit: count(100, 1000), bodyBytes });
+
+export const PUBLISH_BODY = z
+  .strictObject({
+    topic: mqttText.refine(isTopic, 'not an MQTT topic: it must not be empty, or hold + or #'),
+    ...payload,
+    qos: z.literal([0, 1, 2]).default(1),
+    retain: z.boolean().default(false),
+    clientId: mqttText.optional(),
+    username: mqttText.optional(),
+    properties: z
+      .strictObject({
+        contentType: mqttText.exactOptional(),
+        responseTopic: mqttText.refine(isTopic, 'not an MQTT topic').exactOptional(),
+        messageExpiryInterval: z.uint32().exactOptional(),
+        userProperties: z
+          .record(mqttText, z.union([mqttText, z.array(mqttText)]))
+          .transform((record): typeof record => Object.setPrototypeOf(record, null))
+          .exactOptional(),
+      })
+      .optional(),
+  })
+  .refine(isEncoded, NOT_ENCODED);
+
+export const SEND_BODY = z
+  .strictObject({
+    exchange: shortText,
+    routingKey: shortText.default(''),
+    ...payload,
+    contentType: shortText.optional(),
+    priority: z.int().min(0).max(255).optional(),
+    ttlMs: z.int().min(0).max(MAX_TTL_MS).optional(),
+    headers: z
+      .record(shortText, z.union([z.string(), z.number(), z.boolean(), z.array(z.string())]))
+      .refine(
+        (headers) => !Object.keys(headers).some((name) => name.startsWith('causeway-')),
+        "causeway-* are the gateway's own",
+      )
+      .optional(),
+  })
+  .refine(isEncoded, NOT_ENCODED);
+
+export const SET_ASIDE_QUEUE = z.enum(['rejected', 'unrouted']);
 
 export const REPLAY_BODY = z.strictObject({
-  queue: z.enum(['rejected', 'unrouted']),
-  limit: z.int().positive().exactOptional(),
-  rule: z.string().exactOptional(),
+  queue: SET_ASIDE_QUEUE,
+  id: shortText.optional(),
+  limit: z.int().positive().optional(),
+  rule: z.string().optional(),
+  group: z.string().optional(),
+  position: position.optional(),
+  includeExpired: z.boolean().optional(),
+  discard: z.boolean().optional(),
 });
 
 export type MessagesQuery = z.output<typeof MESSAGES_QUERY>;
 export type DevicesQuery = z.output<typeof DEVICES_QUERY>;
 export type TailQuery = z.output<typeof TAIL_QUERY>;
-export type ExplainRequest = z.output<typeof EXPLAIN_BODY>;
+export type RetainedQuery = z.output<typeof RETAINED_QUERY>;
+export type PublishRequest = z.output<typeof PUBLISH_BODY>;
+export type SendRequest = z.output<typeof SEND_BODY>;
 export type ReplayRequest = z.output<typeof REPLAY_BODY>;
 
 /** @throws HttpError */
@@ -130,7 +170,8 @@ function checkSize(bytes: number): void {
   if (bytes > MAX_BODY_BYTES) throw new HttpError(413, 'the body is larger than 1 MiB', { connection: 'close' });
 }
 
-function check<T>(schema: z.ZodType<T>, value: unknown): T {
+/** @throws HttpError */
+export function check<T>(schema: z.ZodType<T>, value: unknown): T {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
   const problems = result.error.issues

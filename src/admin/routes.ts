@@ -1,6 +1,6 @@
 // The API. The commands and the dashboard do everything through it, so each action is written once.
 
-import type { z } from 'zod';
+import { z } from 'zod';
 import type { Queue } from '../broker/queue.js';
 import type { LogFields } from '../monitor/monitor.js';
 import type { PurgeAnswer, SnapshotAnswer } from './answers.js';
@@ -9,20 +9,26 @@ import { findDevices } from './devices.js';
 import { describeExchange } from './exchanges.js';
 import { browseQueue, messageAt } from './messages.js';
 import type { Observed } from './observed.js';
+import { explainStored, publishAsDevice, sendToExchange, toPublish } from './publishing.js';
 import { describeQueue, detailQueue } from './queues.js';
 import { ReplayRuns } from './replay-runs.js';
 import {
   BODY_QUERY,
   CONSUMERS_QUERY,
+  check,
   DEVICES_QUERY,
-  EXPLAIN_BODY,
   HttpError,
   MESSAGES_QUERY,
   NO_BODY,
   notFound,
   PATHS_QUERY,
+  PUBLISH_BODY,
   REPLAY_BODY,
+  RETAINED_QUERY,
+  SEND_BODY,
+  SET_ASIDE_QUEUE,
 } from './requests.js';
+import { deleteRetained, listRetained, retainedAt, showRetained } from './retained.js';
 import { describeStatus } from './status.js';
 
 /** One request, from someone who is allowed to make it. `query` and `body` throw an `HttpError` for a bad one. */
@@ -56,8 +62,9 @@ export function apiRoutes(observed: Observed, startedAt: number): Routes {
   const { router, monitor } = broker;
   const replays = new ReplayRuns(observed);
   const queueOf = (name: string): Queue => router.queues.get(name) ?? notFound(`there is no queue '${name}'`);
+  const deviceOf = (id: string) => observed.mqtt.device(id) ?? notFound(`there is no device '${id}'`);
 
-  const status = () => describeStatus(observed, startedAt);
+  const status = () => ({ ...describeStatus(observed, startedAt), replay: replays.latest });
   const queues = () => {
     const held = longestHeld(observed);
     return Array.from(router.queues.values(), (queue) => describeQueue(queue, held.get(queue.name)));
@@ -101,6 +108,9 @@ export function apiRoutes(observed: Observed, startedAt: number): Routes {
         get: ({ name, query }) => browseQueue(queueOf(name), query(MESSAGES_QUERY), monitor.clock),
       },
       'queues/NAME/body': { get: ({ name, query }) => messageAt(queueOf(name), query(BODY_QUERY).position).body },
+      'queues/NAME/explain': {
+        get: ({ name, query }) => explainStored(observed, queueOf(name), query(BODY_QUERY).position),
+      },
       'queues/NAME/purge': action('queue purged', (queue): PurgeAnswer => ({ queue, purged: queueOf(queue).purge() })),
 
       consumers: {
@@ -116,10 +126,50 @@ export function apiRoutes(observed: Observed, startedAt: number): Routes {
         return { consumer };
       }),
 
-      devices: { get: ({ query }) => findDevices(observed.mqtt.devices(), query(DEVICES_QUERY)) },
+      devices: { get: ({ query }) => findDevices(observed, query(DEVICES_QUERY)) },
+      'devices/NAME': { get: ({ name }) => deviceOf(name) },
+      'devices/NAME/kick': action('device kicked', (id) => {
+        if (!observed.mqtt.kick(deviceOf(id).clientId)) throw new HttpError(409, `device '${id}' is not connected`);
+        return { clientId: id };
+      }),
+      'devices/NAME/forget': action('device forgotten', (id) => {
+        const { clientId, subscriptions, queued } = deviceOf(id);
+        observed.mqtt.forget(id);
+        return { clientId, subscriptions, queued };
+      }),
 
-      explain: { post: async ({ body }) => observed.explain(await body(EXPLAIN_BODY)) },
-      replay: { act: async ({ body, audit }) => replays.run(await body(REPLAY_BODY), audit) },
+      retained: { get: ({ query }) => listRetained(observed, query(RETAINED_QUERY)) },
+      'retained/NAME': { get: ({ name, query }) => showRetained(observed, name, query(RETAINED_QUERY).bodyBytes) },
+      'retained/NAME/body': { get: ({ name }) => retainedAt(observed, name).payload },
+      'retained/NAME/delete': action('retained messages deleted', (filter) =>
+        deleteRetained(observed, check(RETAINED_QUERY, { filter }).filter),
+      ),
+
+      explain: { post: async ({ body }) => observed.explain(toPublish(await body(PUBLISH_BODY), 'explain'))[1] },
+      publish: {
+        async act({ body, audit }) {
+          const given = await body(z.looseObject({}));
+          const { payload: _payload, properties: _properties, headers: _headers, ...address } = given;
+          const answer =
+            'exchange' in given
+              ? sendToExchange(observed, check(SEND_BODY, given))
+              : publishAsDevice(observed, toPublish(check(PUBLISH_BODY, given), 'causeway-publish'));
+          audit('message published', { ...address, queues: answer.queues });
+          await stored();
+          return answer;
+        },
+      },
+
+      replay: {
+        get: () => ({ latest: replays.latest }),
+        async act({ body, audit }) {
+          const request = await body(REPLAY_BODY);
+          if (request.position) messageAt(queueOf(`causeway.${request.queue}`), request.position);
+          return replays.run(request, audit);
+        },
+      },
+      'replay/NAME': { get: ({ name }) => observed.groups(SET_ASIDE_QUEUE.safeParse(name).data ?? notFound()) },
+
       reload: {
         async act({ body, by }) {
           await body(NO_BODY);

@@ -17,7 +17,7 @@ export function readinessProblems({ store, broker }: Observed): string[] {
 }
 
 export function describeStatus(observed: Observed, startedAt: number): StatusAnswer {
-  const { router, monitor } = observed.broker;
+  const { router, monitor, setAside } = observed.broker;
   const totals = {
     queues: router.queues.size,
     depth: 0,
@@ -41,6 +41,7 @@ export function describeStatus(observed: Observed, startedAt: number): StatusAns
     amqp: observed.amqp.counts,
     totals,
     store: { pressure: observed.store.pressure, ...observed.store.space },
+    setAside: { bytes: setAside.bytes, maxBytes: setAside.maxBytes, fullShares: setAside.fullShares },
     memoryBytes: process.memoryUsage.rss(),
     upstream: describeUpstream(observed),
     bridges: observed.bridges.status(),

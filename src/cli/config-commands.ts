@@ -1,6 +1,6 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
-import { addUserProperty } from '../message/device-publish.js';
+import { type Command, Option } from 'commander';
 import { configPath, readConfig } from './config-option.js';
+import { addProperty } from './option-values.js';
 
 export function addConfigCommands(program: Command): void {
   program
@@ -53,11 +53,4 @@ export function addConfigCommands(program: Command): void {
       const { jsonSchema } = await import('../config/json-schema.js');
       console.log(JSON.stringify(jsonSchema(), undefined, 2));
     });
-}
-
-function addProperty(text: string, properties: Record<string, string | string[]> = Object.create(null)) {
-  const [, name, value] = /^(.*?)=(.*)$/s.exec(text) ?? [];
-  if (name === undefined || value === undefined) throw new InvalidArgumentError('Write it as NAME=VALUE.');
-  addUserProperty(properties, name, value);
-  return properties;
 }

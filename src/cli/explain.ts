@@ -4,6 +4,9 @@ import { readOptionFile } from './option-file.js';
 import { paint, printable } from './terminal.js';
 
 const COLOURS = { matched: 'green', rejected: 'red', skipped: 'gray' } as const;
+const ASSUMED =
+  'Assumed: it is allowed, any user name was proved by a login, no one subscribes, and no queue is full.\n' +
+  '`causeway publish --dry-run` asks the running gateway instead.';
 
 interface ExplainOptions {
   readonly payload?: string;
@@ -40,6 +43,7 @@ export function showExplanation(config: Config, topic: string, options: ExplainO
   }
   const queues = explanation.queues.map(printable).join(', ') || 'none; it is only retained';
   console.log(`\n${paint('bold', 'Queues:')} ${queues}`);
+  console.log(paint('gray', ASSUMED));
 }
 
 function details(message: ExplainedMessage): [label: string, value: string][] {

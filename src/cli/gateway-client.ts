@@ -8,6 +8,8 @@ import { readOptionFile } from './option-file.js';
 import { after } from './timers.js';
 
 const ANSWER_TIMEOUT_MS = 10_000;
+/** Like an action, these are answered only when all is read, however long that takes. */
+const SLOW = /^(retained\?|replay\/)/;
 const LOGIN_HINT = 'Pass --username and --password, or set CAUSEWAY_USERNAME and CAUSEWAY_PASSWORD.';
 
 type ConnectionOptions = Partial<Record<'url' | 'username' | 'password' | 'token' | 'ca' | 'cert' | 'key', string>>;
@@ -72,9 +74,8 @@ export class GatewayClient {
     return new Promise((resolve, reject) => {
       const send = this.#base.protocol === 'https:' ? httpsRequest : httpRequest;
       const request = send(new URL(`api/${path}`, this.#base), { ...this.#options, method: body ? 'POST' : 'GET' });
-      // An action is answered only when it is done, however long that takes.
       const giveUp = () => request.destroy(new Error('timed out'));
-      const cancel = body ? undefined : after(ANSWER_TIMEOUT_MS, giveUp);
+      const cancel = body || SLOW.test(path) ? undefined : after(ANSWER_TIMEOUT_MS, giveUp);
       request.on('error', reject).on('response', (response) => {
         cancel?.();
         resolve(response);

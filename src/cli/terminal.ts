@@ -1,4 +1,5 @@
 import { styleText } from 'node:util';
+import type { Page } from '../admin/answers.js';
 
 const MAX_ALIGNED_WIDTH = 48;
 
@@ -45,4 +46,11 @@ export function table(titles: readonly string[], cells: readonly (readonly strin
 /** A value after its label. */
 export function labelled(label: string, text: string, width = 10): string {
   return paint('gray', label.padEnd(width)) + printable(text);
+}
+
+/** Says so if a page is not the whole list. */
+export function pageNote({ total, offset, items }: Page<unknown>): string[] {
+  return items.length < total
+    ? [`Showing ${items.length} of ${total}, after the first ${offset}: see --limit and --offset.`]
+    : [];
 }

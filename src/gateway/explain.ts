@@ -9,6 +9,7 @@ import { Arrival } from '../rules/arrival.js';
 import type { Outcome, Rule } from '../rules/rule.js';
 import { RuleError } from '../rules/rule-error.js';
 import { isHiddenFrom, isTopic } from '../topic/filter.js';
+import { forecastOverflows, type Overflow } from './overflow-forecast.js';
 import { missingExchange } from './uplink.js';
 
 /** A publish to try out. */
@@ -40,6 +41,8 @@ export interface ExplainedMessage {
   readonly contentType: string | undefined;
   readonly headers: Readonly<Record<string, unknown>>;
   readonly bindings: readonly Step[];
+  /** Set where some of its `queues` are full. */
+  readonly overflows?: readonly Overflow[];
   readonly queues: readonly string[];
 }
 
@@ -98,9 +101,12 @@ export function explainRules(
     return { name, filter, result: 'skipped', reason };
   });
   const queues = new Set(
-    rules.flatMap(({ result, message }) => (result === 'rejected' ? REJECTED_QUEUE : (message?.queues ?? []))),
+    rules.flatMap(({ result, message }) =>
+      result === 'rejected' ? REJECTED_QUEUE : message ? destinationsOf(message) : [],
+    ),
   );
-  if (queues.size === 0 && !request.retain) queues.add(UNROUTED_QUEUE);
+  if (queues.size === 0 && !request.retain && !rules.some(({ message }) => message?.overflows))
+    queues.add(UNROUTED_QUEUE);
   return { topic, rules, queues: [...queues] };
 }
 
@@ -136,6 +142,7 @@ function explainOutcome(
 function follow(message: Message, router: Router<Destination>): ExplainedMessage {
   const { exchange, routingKey, properties } = message;
   const steps = router.steps(router.exchange(exchange), message);
+  const overflows = forecastOverflows(router, queuesOf(steps), message);
   return {
     exchange,
     routingKey,
@@ -152,7 +159,13 @@ function follow(message: Message, router: Router<Destination>): ExplainedMessage
         arguments: plain(binding?.arguments ?? NO_FIELDS),
       })),
     queues: [...queuesOf(steps)],
+    ...(overflows.length > 0 && { overflows }),
   };
+}
+
+/** Where a message ends up, given the queues that are full. */
+function destinationsOf({ queues, overflows = [] }: ExplainedMessage): string[] {
+  return queues.flatMap((name) => overflows.find(({ queue }) => queue === name)?.instead ?? name);
 }
 
 function plain(table: FieldTable): Record<string, unknown> {

@@ -1,10 +1,12 @@
 import { AdminServer } from '../admin/admin-server.js';
+import { formatPosition } from '../admin/messages.js';
 import { reachOf } from '../config/reach.js';
 import { isTopic } from '../topic/filter.js';
-import { explain } from './explain.js';
 import type { FileReloader } from './file-reloader.js';
+import { explainLive } from './live-explain.js';
 import type { Parts } from './parts.js';
-import { replay } from './replay.js';
+import { ReplayProgress, replay, setAsideQueue } from './replay.js';
+import { listGroups } from './set-aside-groups.js';
 
 /** Shows the running parts to the HTTP adapter. */
 export function startHttp(parts: Parts, reloader: FileReloader): AdminServer {
@@ -41,7 +43,15 @@ export function startHttp(parts: Parts, reloader: FileReloader): AdminServer {
         const { name, queue } = rule;
         return { name, queue, sent: bridges.sentBy(rule) ?? mqtt.downlinkCounts.get(name) ?? 0 };
       }),
-    explain: (request) => explain(parts.config, request, broker.router),
-    replay: (request) => replay(parts, request),
+    explain: (publish) => explainLive(parts, publish),
+    replay(request) {
+      const progress = new ReplayProgress();
+      return { progress, done: replay(parts, request, progress) };
+    },
+    async groups(which) {
+      const { groups, others } = await listGroups(broker.monitor, setAsideQueue(broker, which));
+      const named = groups.map((group) => ({ ...group, first: formatPosition(group.first) }));
+      return { now: broker.monitor.clock.wall(), groups: named, others };
+    },
   });
 }

@@ -1,42 +1,12 @@
-// Set SCREENSHOTS to a directory to keep a picture of each view.
-
-import { execFileSync } from 'node:child_process';
 import { connect } from 'node:net';
-import { join } from 'node:path';
 import mqttPacket from 'mqtt-packet';
-import { type Browser, chromium } from 'playwright-core';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { ALARMS, api } from '../support/admin.js';
+import { open } from '../support/browser.js';
 import { amqpChannel, mqttClient } from '../support/clients.js';
 import { runGateway, spawnGateway } from '../support/gateway.js';
 
 const HOSTILE = `<img src=x onerror=alert(1)>"'&amp;`;
-const FLAGS = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update'];
-
-let browser: Browser;
-beforeAll(async () => {
-  const executablePath = execFileSync('sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim();
-  browser = await chromium.launch({ executablePath, args: FLAGS });
-});
-afterAll(() => browser.close());
-
-/** `faults` fills with script errors, policy violations, dialogs and requests to anywhere else. */
-async function open(gateway, options = {}) {
-  const context = await browser.newContext({ viewport: { width: 1280, height: 860 }, ...options });
-  onTestFinished(() => context.close());
-  const page = await context.newPage();
-  const faults = [];
-  page.on('pageerror', (error) => faults.push(error.message));
-  page.on('console', (line) => line.type() === 'error' && faults.push(line.text()));
-  page.on('dialog', (dialog) => (dialog.type() === 'confirm' ? dialog.accept() : faults.push(dialog.message())));
-  page.on('request', (sent) => sent.url().startsWith(gateway.url('http')) || faults.push(sent.url()));
-  await page.goto(gateway.url('http'));
-  const shows = (selector) =>
-    expect.poll(() => page.locator(selector).allTextContents(), { timeout: 30_000, interval: 100 });
-  const picture = (name) =>
-    process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true });
-  return { page, faults, shows, picture };
-}
 
 /** Connects with a persistent session and leaves, so that a fleet needs no file descriptor for each device. */
 function leaveSession(gateway, clientId) {
@@ -116,7 +86,7 @@ test('hostile topics, payloads, client ids and queue names stay text', async () 
     await shows('summary b, pre').toEqual([HOSTILE, HOSTILE]);
   }
   await page.locator('.messages summary').click();
-  await page.getByText('Explain this message').click();
+  await page.getByText('Explain this topic').click();
   await shows('.reached a').toContain(HOSTILE);
   await page.getByRole('navigation').getByText('Devices').click();
   await shows('td:first-child').toEqual([HOSTILE]);
@@ -136,12 +106,17 @@ test('a message is explained with the QoS that it had', async () => {
 test('it follows the light or dark of the system, remembers a switch, and fits a phone', async () => {
   const gateway = await runGateway(ALARMS);
   await (await mqttClient(gateway.url('mqtt'))).publishAsync(`site/${'long'.repeat(40)}/alarm`, 'oops', { qos: 1 });
-  const { page, shows, picture } = await open(gateway, { colorScheme: 'dark', viewport: { width: 375, height: 700 } });
+  const { page, shows, picture } = await open(gateway, '', {
+    colorScheme: 'dark',
+    viewport: { width: 375, height: 700 },
+  });
   for (const [hash, content] of [
     ['#overview', '.node'],
     ['#queues', 'td'],
     ['#queues?name=causeway.rejected', 'summary'],
     ['#devices', 'td'],
+    ['#consumers', '.pager span'],
+    ['#retained', '.pager span'],
     ['#explain?topic=a', '.step'],
   ]) {
     await page.goto(`${gateway.url('http')}/${hash}`);

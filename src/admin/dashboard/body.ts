@@ -33,7 +33,7 @@ export function describeBody(body: BodyPreview): string {
 }
 
 /** A body, with ways to see and to save all of it, which is at `path` in the API. */
-export function bodyView(body: BodyPreview, path: string, fileName: string): HTMLElement {
+export function bodyView(body: BodyPreview, path: string, fileName: string, others: HTMLElement[]): HTMLElement {
   const content = el('pre', { tabindex: '0' }, describeBody(body));
   const showAll = async (): Promise<void> => {
     const bytes = await apiBytes(path);
@@ -50,6 +50,7 @@ export function bodyView(body: BodyPreview, path: string, fileName: string): HTM
   const tools = [
     ...(body.truncated ? [button(`Show all ${formatBytes(body.size)}`, () => reportFailure(showAll()))] : []),
     button('Download', () => reportFailure(download())),
+    ...others,
   ];
   return el('div', {}, content, el('p', { class: 'tools' }, ...tools));
 }

@@ -2,7 +2,7 @@ import type { DeviceAnswer, Page } from '../answers.js';
 import { reportFailure } from './actions.js';
 import { api } from './api.js';
 import { card, searchBox, select } from './dom.js';
-import { formatCount, formatDuration, formatProtocol } from './format.js';
+import { formatCount, formatDuration, pageHref } from './format.js';
 import { Pager, type Turn } from './pager.js';
 import type { Snapshot } from './snapshot.js';
 import { Table } from './table.js';
@@ -18,7 +18,12 @@ export class DeviceList implements View {
   readonly #sort = select('Order', { id: 'By client id', backlog: 'By backlog' }, () => this.#restart());
   readonly #table = new Table<DeviceAnswer>(
     [
-      { title: 'Client id', look: 'name', text: (device) => device.clientId },
+      {
+        title: 'Client id',
+        look: 'name',
+        text: (device) => device.clientId,
+        href: ({ clientId }) => pageHref('devices', { id: clientId }),
+      },
       {
         title: 'State',
         look: (device) => (device.isOnline ? 'badge good' : 'badge'),
@@ -26,11 +31,12 @@ export class DeviceList implements View {
       },
       { title: 'User', look: 'name', text: (device) => device.username ?? '' },
       { title: 'Address', look: '', text: (device) => device.address ?? '' },
-      { title: 'MQTT', look: 'number', text: (device) => formatProtocol(device.protocolVersion) },
-      { title: 'For', look: 'number', text: (device) => formatDuration(this.#now - device.since) },
+      { title: 'Idle', look: 'number', text: (device) => formatDuration(this.#now - device.lastActiveAt) },
+      { title: 'Last left', look: '', text: (device) => device.leftBecause ?? '' },
       { title: 'Published', look: 'number', text: (device) => formatCount(device.published) },
       { title: 'Subscriptions', look: 'number', text: (device) => formatCount(device.subscriptions) },
-      { title: 'Queued', look: 'number', text: (device) => formatCount(device.queued) },
+      { title: 'Backlog', look: 'number', text: (device) => formatCount(device.queued) },
+      { title: 'Missed', look: 'number', text: (device) => formatCount(device.missed) },
     ],
     ({ clientId }) => clientId,
   );
@@ -64,11 +70,9 @@ export class DeviceList implements View {
       const query = { search, state: this.#state.value, sort: this.#sort.value, offset: `${offset}` };
       return api<Page<DeviceAnswer>>(`devices?limit=${this.#pager.size}&${new URLSearchParams(query)}`);
     };
-    let page = await ask(this.#pager.offsetFor(turn));
-    const offset = this.#pager.offsetFor(turn, page.total);
-    if (offset !== page.offset) page = await ask(offset);
+    const page = await this.#pager.fetch(ask, turn);
     if (asked !== this.#asked || (!turn && shownOffset !== this.#pager.offset)) return;
-    const none = search === '' ? 'No device is connected or has a stored session.' : `No device matches “${search}”.`;
+    const none = search === '' ? 'No device is known.' : `No device matches “${search}”.`;
     this.#table.show(page.items);
     this.#pager.show(page.offset, page.items.length, page.total, none);
   }

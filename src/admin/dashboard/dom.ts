@@ -31,6 +31,12 @@ export function setText(element: Element, text: string): void {
   if (element.textContent !== text) element.textContent = text;
 }
 
+/** Leaves equal content alone, for the same reason. */
+export function replaceIfChanged(parent: Element, children: readonly Element[]): void {
+  if (children.map(({ textContent }) => textContent).join('') !== parent.textContent)
+    parent.replaceChildren(...children);
+}
+
 export function button(label: string, onClick: () => void): HTMLButtonElement {
   const element = el('button', { type: 'button' }, label);
   element.addEventListener('click', onClick);

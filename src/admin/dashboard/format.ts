@@ -1,6 +1,18 @@
 // Figures and outcomes for people to read. The commands use these too, so nothing here may touch the DOM.
 
-import type { BodyPreview, ConsumerAnswer, PurgeAnswer, QueueAnswer, ReloadAnswer, ReplayAnswer } from '../answers.js';
+import type {
+  BodyPreview,
+  ConsumerAnswer,
+  DeviceAnswer,
+  ExplainAnswer,
+  PurgeAnswer,
+  QueueAnswer,
+  ReloadAnswer,
+  RetainedAnswer,
+  RetainedDeleteAnswer,
+  RetainedPage,
+  SendAnswer,
+} from '../answers.js';
 
 const WHOLE = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const SMALL = new Intl.NumberFormat('en', { maximumSignificantDigits: 2 });
@@ -73,11 +85,6 @@ export function formatExchange(name: string): string {
   return name === '' ? '(default)' : name;
 }
 
-export function formatReplay({ replayed, failed }: ReplayAnswer): string {
-  const kept = failed > 0 ? ` ${formatAmount(failed, 'message')} failed again, and nothing was discarded.` : '';
-  return `Replayed ${formatAmount(replayed, 'message')}.${kept}`;
-}
-
 export function formatReload({ changes }: ReloadAnswer): string[] {
   return changes.length > 0
     ? ['Reloaded:', ...changes.map((change) => `  ${change}`)]
@@ -96,6 +103,78 @@ export function formatPurged({ queue, purged }: PurgeAnswer): string {
 export function formatClosing({ connectionName, address, unacked }: ConsumerAnswer): string {
   const connection = `the connection ${connectionName === undefined ? '' : `${connectionName} `}from ${address}`;
   return `This closes ${connection}, with all its consumers, and requeues the ${formatAmount(unacked, 'message')} that this one holds.`;
+}
+
+export function describeDevice(device: DeviceAnswer, now: number): [label: string, text: string][] {
+  const { isOnline, isPersistent, queued, queuedBytes, missed } = device;
+  const rows: [string, string | undefined][] = [
+    ['state', `${isOnline ? 'online' : 'offline'} for ${formatDuration(now - device.since)}`],
+    ['session', isPersistent ? 'persistent' : isOnline ? 'ends with its connection' : 'ended with its connection'],
+    ['user', device.username],
+    ['address', device.address],
+    ['MQTT', formatProtocol(device.protocolVersion) || undefined],
+    ['last active', `${formatDuration(now - device.lastActiveAt)} ago`],
+    ['last left', device.leftBecause],
+    ['published', formatCount(device.published)],
+    ['backlog', `${formatAmount(queued, 'message')} (${formatBytes(queuedBytes)})`],
+    ['missed', missed > 0 ? `${formatAmount(missed, 'message')}, for which its session had no room` : undefined],
+  ];
+  return rows.filter((row): row is [string, string] => row[1] !== undefined);
+}
+
+export function formatForgetting({ clientId, isOnline, subscriptions, queued, queuedBytes }: DeviceAnswer): string {
+  const held = `${formatAmount(subscriptions, 'subscription')} and ${formatAmount(queued, 'waiting message')}`;
+  return `This ${isOnline ? 'disconnects and ' : ''}deletes the session of ${clientId}, with ${held} (${formatBytes(queuedBytes)}).`;
+}
+
+export function describeRetained({ qos, clientId, expiresAt, body }: RetainedAnswer): [label: string, text: string][] {
+  return [
+    ['from', clientId ?? 'a command'],
+    ['QoS', `${qos}`],
+    ['expires', expiresAt === undefined ? 'never' : new Date(expiresAt).toISOString()],
+    ['size', formatBytes(body.size)],
+  ];
+}
+
+export function formatDeleting({ total, bytes }: RetainedPage, filter: string): string {
+  return `This deletes ${formatAmount(total, 'retained message')} (${formatBytes(bytes)}) on ${filter} for good.`;
+}
+
+export function formatDeleted({ deleted }: RetainedDeleteAnswer): string {
+  return `Deleted ${formatAmount(deleted, 'retained message')}.`;
+}
+
+export function formatSent({ queues, refused }: SendAnswer): string {
+  const full = refused.length > 0 ? ` These are full, and refused it: ${refused.join(', ')}.` : '';
+  const none = refused.length > 0 ? 'No queue took it.' : 'No binding matches, so it was dropped.';
+  return (queues.length > 0 ? `Sent to ${queues.join(', ')}.` : none) + full;
+}
+
+/** What becomes of a publish, in sentences. */
+export function describeOutcome({
+  refusal,
+  rules,
+  queues,
+  subscribers,
+  subscriberCount,
+  retained,
+}: ExplainAnswer): string[] {
+  if (refusal !== undefined) return [`It is denied: ${refusal}.`];
+  const more = subscriberCount > subscribers.length ? ', …' : '';
+  const overflows = rules.flatMap(({ message }) => message?.overflows ?? []);
+  return [
+    `It reaches ${formatAmount(queues.length, 'queue')}${queues.length > 0 ? `: ${queues.join(', ')}` : ''}.`,
+    ...rules.flatMap(({ name, result, reason }) =>
+      result === 'rejected' ? `Rule ${name} rejects it: ${reason}.` : [],
+    ),
+    ...overflows.map(
+      ({ queue, instead }) => `Queue ${queue} is full, so that copy goes to ${instead.join(', ') || 'no queue'}.`,
+    ),
+    ...(subscriberCount > 0
+      ? [`It reaches ${formatAmount(subscriberCount, 'subscriber')}: ${subscribers.join(', ')}${more}.`]
+      : []),
+    ...(retained ? [retained === 'stored' ? 'It is retained.' : 'It clears what is retained on its topic.'] : []),
+  ];
 }
 
 /** The address of a page of the dashboard. */

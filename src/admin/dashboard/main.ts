@@ -2,6 +2,7 @@ import type { SessionAnswer, StatusAnswer } from '../answers.js';
 import { ApiError, api, forgetSession, isSignedIn, nextPauseMs } from './api.js';
 import { ConsumerList } from './consumer-list.js';
 import { DeviceList } from './device-list.js';
+import { DevicePage } from './device-page.js';
 import { find, setText } from './dom.js';
 import { ExplainForm } from './explain-form.js';
 import { formatAmount, formatBytes, formatDuration, formatSentence } from './format.js';
@@ -9,6 +10,7 @@ import { navigate } from './navigation.js';
 import { Overview } from './overview.js';
 import { QueueList } from './queue-list.js';
 import { QueuePage } from './queue-page.js';
+import { RetainedList } from './retained-list.js';
 import { signInPage } from './sign-in.js';
 import { Sampler, type Snapshot } from './snapshot.js';
 import { troublesOf } from './troubles.js';
@@ -28,10 +30,11 @@ let isStale = false;
 let timer: number | undefined;
 
 function viewAt(page: string, query: URLSearchParams): View {
-  const name = query.get('name');
+  const [name, id] = [query.get('name'), query.get('id')];
   if (page === 'queues') return name === null ? new QueueList(query.get('sort')) : new QueuePage(name);
   if (page === 'consumers') return new ConsumerList(query.get('queue') ?? undefined);
-  if (page === 'devices') return new DeviceList(query);
+  if (page === 'devices') return id === null ? new DeviceList(query) : new DevicePage(id);
+  if (page === 'retained') return new RetainedList();
   return page === 'explain' ? new ExplainForm(query) : overview;
 }
 

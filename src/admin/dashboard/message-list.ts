@@ -85,8 +85,7 @@ function describeMessage(queue: string, message: MessageAnswer, tools: HTMLEleme
       fields([...address, ...marked(properties, binary.properties)]),
       fields(marked(headers, binary.headers)),
     ),
-    bodyView(body, named('queues', queue, 'body', { position }), `message-${position}.bin`),
-    el('p', { class: 'tools' }, ...tools),
+    bodyView(body, named('queues', queue, 'body', { position }), `message-${position}.bin`, tools),
   );
 }
 
@@ -112,10 +111,10 @@ function explainTopic({ headers, properties, body }: MessageAnswer): HTMLElement
     payload: isWhole ? body.data : '',
     clientId: textIn(headers, 'mqtt-client-id') ?? '',
     username: textIn(headers, 'mqtt-username') ?? '',
-    qos: String(headers['causeway-qos'] ?? (properties.deliveryMode === 1 ? 0 : 1)),
+    qos: properties.deliveryMode === 1 ? '0' : '1',
     retain: headers['mqtt-retain'] === true ? 'yes' : 'no',
   });
-  return [el('a', { href }, isWhole ? 'Explain this message' : 'Explain this topic')];
+  return [el('a', { href }, isWhole ? 'Explain this topic and body' : 'Explain this topic')];
 }
 
 function textIn(headers: Fields, name: string): string | undefined {

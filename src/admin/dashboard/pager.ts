@@ -1,3 +1,4 @@
+import type { Page } from '../answers.js';
 import { reportFailure } from './actions.js';
 import { button, el, setText } from './dom.js';
 import { formatCount } from './format.js';
@@ -37,6 +38,13 @@ export class Pager {
     const wanted = { First: 0, Previous: this.offset - this.size, Next: this.offset + this.size, Last: Infinity };
     const lastOffset = (Math.ceil(total / this.size) - 1) * this.size;
     return Math.max(Math.min(turn ? wanted[turn] : this.offset, lastOffset), 0);
+  }
+
+  /** For a list that the gateway pages by offset. It asks again if the list has grown or shrunk past that page. */
+  async fetch<P extends Page<unknown>>(ask: (offset: number) => Promise<P>, turn?: Turn): Promise<P> {
+    const page = await ask(this.offsetFor(turn));
+    const offset = this.offsetFor(turn, page.total);
+    return offset === page.offset ? page : ask(offset);
   }
 
   show(offset: number, count: number, total: number, emptyText: string): void {

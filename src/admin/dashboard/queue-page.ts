@@ -1,19 +1,11 @@
-import type { PurgeAnswer, QueueDetail, ReplayAnswer } from '../answers.js';
+import type { PurgeAnswer, QueueDetail } from '../answers.js';
 import { actionButton, reportFailure } from './actions.js';
 import { type ApiError, api } from './api.js';
+import { CauseList } from './cause-list.js';
 import { Chart } from './chart.js';
 import { ConsumerList } from './consumer-list.js';
-import { card, el, fields, setText } from './dom.js';
-import {
-  formatBytes,
-  formatCount,
-  formatDuration,
-  formatPurged,
-  formatPurging,
-  formatRate,
-  formatReplay,
-  named,
-} from './format.js';
+import { card, el, fields, replaceIfChanged, setText } from './dom.js';
+import { formatBytes, formatCount, formatDuration, formatPurged, formatPurging, formatRate, named } from './format.js';
 import { MessageList } from './message-list.js';
 import type { Snapshot } from './snapshot.js';
 import { createTiles } from './tiles.js';
@@ -24,6 +16,7 @@ import type { View } from './view.js';
 export class QueuePage implements View {
   readonly element: HTMLElement;
   readonly #messages: MessageList;
+  readonly #causes: CauseList | undefined;
   readonly #consumers: ConsumerList;
   readonly #content: HTMLElement;
   readonly #notice = el('p', { class: 'notice', role: 'status' });
@@ -36,26 +29,23 @@ export class QueuePage implements View {
   #wasAway = false;
 
   constructor(readonly title: string) {
-    this.#messages = new MessageList(title);
-    this.#consumers = new ConsumerList(title);
     const [, setAside] = /^causeway\.(rejected|unrouted)$/.exec(title) ?? [];
-    const replay = actionButton('Replay all', async () => {
-      if (!confirm(`Put every message in ${title} through again?`)) return undefined;
-      const answer = await api<ReplayAnswer>('replay', { queue: setAside });
-      await this.#messages.load();
-      return formatReplay(answer);
-    });
+    const causes = setAside === undefined ? undefined : new CauseList(setAside, () => this.#messages.load());
+    this.#causes = causes;
+    this.#messages = new MessageList(title, causes && ((message) => causes.toolsFor(message)));
+    this.#consumers = new ConsumerList(title);
     this.#content = el(
       'div',
       { class: 'view' },
       this.#tiles.parent,
+      ...(causes ? [causes.element] : []),
       this.#messages.element,
       this.#consumers.element,
       el('div', { class: 'pair' }, this.#throughput.element, this.#depth.element),
       this.#definition,
     );
     const heading = el('h1', {}, el('a', { href: '#queues' }, 'Queues'), ' / ', el('bdi', {}, title));
-    const header = el('header', { class: 'tools' }, heading, ...(setAside ? [replay] : []), this.#purge);
+    const header = el('header', { class: 'tools' }, heading, this.#purge);
     this.element = el('div', { class: 'view' }, header, this.#notice, this.#holder);
   }
 
@@ -75,6 +65,7 @@ export class QueuePage implements View {
     const isAfterGap = this.#wasAway || !queue || Number.isNaN(queue.inPerSecond);
     this.#wasAway = false;
     if (!queue) return;
+    this.#causes?.show(snapshot);
     this.#throughput.add(snapshot.status.now, queue.lastRates, isAfterGap, [queue.inPerSecond, queue.outPerSecond]);
     this.#depth.add(snapshot.status.now, [queue.depth, queue.unacked], isAfterGap);
   }
@@ -108,9 +99,7 @@ export class QueuePage implements View {
       { label: 'Overflowed', value: formatCount(counts.maxlen + counts.refused), note: 'dropped or refused' },
       { label: 'Nacked', value: formatCount(counts.rejected), note: 'and not requeued' },
     ]);
-    const cards = describeDefinition(queue);
-    const isSame = cards.map(({ textContent }) => textContent).join('') === this.#definition.textContent;
-    if (!isSame) this.#definition.replaceChildren(...cards);
+    replaceIfChanged(this.#definition, describeDefinition(queue));
   }
 }
 

@@ -79,8 +79,13 @@ function* ofGateway({ status, ongoing }: Snapshot): Generator<Trouble> {
   }
 }
 
-function* ofSetAside({ status: { totals }, rules }: Snapshot): Generator<Trouble> {
+function* ofSetAside({ status: { totals, setAside }, rules }: Snapshot): Generator<Trouble> {
   const rejected = { link: ['See why, and replay', queueHref('causeway.rejected')] } as const;
+  if (setAside.bytes >= setAside.maxBytes || setAside.fullShares.length > 0) {
+    const whose = setAside.bytes >= setAside.maxBytes ? 'anyone' : setAside.fullShares.slice(0, 5).join(', ');
+    const text = `causeway.rejected has no more room for ${whose}, so publishes that would fail are held back. Replay or discard what it holds.`;
+    yield { tone: 'bad', text, ...rejected, command: 'causeway replay --list' };
+  }
   for (const { name, isFailing } of rules) {
     if (isFailing)
       yield { tone: 'bad', text: `Rule ${name} is rejecting publishes.`, node: `rule ${name}`, ...rejected };

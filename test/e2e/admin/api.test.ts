@@ -109,7 +109,7 @@ test('a bad request gets a status and an error that names the cause', async () =
     ['/api/queues/urgent/messages?limit=101', undefined, 400, 'limit'],
     ['/api/devices?offset=-1', undefined, 400, 'offset'],
     ['/api/tail?filter=a%23', undefined, 400, 'not an MQTT filter'],
-    ['/api/replay', undefined, 405, 'POST'],
+    ['/api/reload', undefined, 405, 'POST'],
     ['/api/queues', {}, 405, 'GET'],
     ['/api/replay', { queue: 'urgent' }, 400, 'queue'],
     ['/api/replay', { queue: 'rejected', limt: 1 }, 400, 'limt'],

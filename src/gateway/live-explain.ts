@@ -1,0 +1,85 @@
+// `explain`, with what only a running gateway knows: who may publish, who subscribes, and which queues are full.
+
+import type { ExplainAnswer } from '../admin/answers.js';
+import type { Rights } from '../auth/login.js';
+import { ANONYMOUS, toPrincipal } from '../auth/policy.js';
+import { UNROUTED_QUEUE } from '../broker/specs.js';
+import type { DevicePublish } from '../message/device-publish.js';
+import { explain } from './explain.js';
+import type { Parts } from './parts.js';
+
+const MAX_SUBSCRIBERS_NAMED = 100;
+const LOGIN_METHODS = ['password', 'certificate', 'token'] as const;
+
+/** The client that a publish is said to be from, as the gateway would see it. */
+interface Sender {
+  readonly username: string | undefined;
+  readonly rights?: Rights;
+  readonly refusal?: string;
+  readonly assumption?: string;
+}
+
+/** Returns the publish as the rules would get it, and what would become of it now. Nothing changes. */
+export function explainLive(parts: Parts, asked: DevicePublish): [DevicePublish, ExplainAnswer] {
+  const { config, broker, mqtt } = parts;
+  const { topic, qos, retain, payload } = asked;
+  const sender = senderOf(parts, asked);
+  const client = { ...asked.client, username: sender.username };
+  const publish = { ...asked, client };
+  const assumptions = sender.assumption === undefined ? [] : [sender.assumption];
+  const refusal = sender.refusal ?? (sender.rights && denialOf(sender.rights, publish));
+  if (refusal !== undefined) {
+    return [publish, { topic, refusal, rules: [], queues: [], subscriberCount: 0, subscribers: [], assumptions }];
+  }
+
+  const request = { ...publish, clientId: client.id, username: client.username };
+  const { rules, queues } = explain(config, request, broker.router);
+  const subscribers = mqtt.subscribersOf(topic, qos);
+  if (config.upstream)
+    assumptions.push("The upstream has the file's bindings and no others, and its queues have room.");
+  if (subscribers.length > 0) assumptions.push("Each subscriber's session has room.");
+  if (retain && payload.length > 0) assumptions.push('The client is within its limit of retained messages.');
+  if (broker.storage.pressure === 'full') assumptions.push('The store has room again: now, the publish would wait.');
+  assumptions.push('Nothing changes before it is sent.');
+  const answer: ExplainAnswer = {
+    topic,
+    rules,
+    queues: subscribers.length > 0 ? queues.filter((name) => name !== UNROUTED_QUEUE) : queues,
+    subscriberCount: subscribers.length,
+    subscribers: subscribers.slice(0, MAX_SUBSCRIBERS_NAMED),
+    ...(retain && { retained: payload.length > 0 ? 'stored' : 'cleared' }),
+    assumptions,
+  };
+  return [publish, answer];
+}
+
+function senderOf({ auth }: Parts, { client: { id, username } }: DevicePublish): Sender {
+  if (!auth.isConfigured) {
+    const assumption = 'The user name is ignored, as a real one is: without auth, no login proves it.';
+    return { username: undefined, ...(username !== undefined && { assumption }) };
+  }
+  if (username === undefined) {
+    const anonymous = toPrincipal(ANONYMOUS);
+    if (!auth.isCurrent(anonymous)) return { username, assumption: 'No user was given, so no rights were checked.' };
+    return { username, rights: auth.rightsOf(anonymous, id), assumption: 'The client is anonymous.' };
+  }
+  for (const method of LOGIN_METHODS) {
+    const principal = toPrincipal({ method, name: username });
+    if (!auth.isCurrent(principal)) continue;
+    const claims = method === 'token' ? ' that has no other claims' : '';
+    return {
+      username,
+      rights: auth.rightsOf(principal, id),
+      assumption: `${username} logs in with a ${method}${claims}.`,
+    };
+  }
+  return { username, refusal: `the configuration has no user ${username}` };
+}
+
+function denialOf(rights: Rights, { client, topic, properties }: DevicePublish): string | undefined {
+  const who = client.username === undefined ? 'an anonymous client' : `user ${client.username}`;
+  const responseTopic = properties?.responseTopic;
+  if (!rights.mayPublish(topic)) return `${who} may not publish to ${topic}`;
+  if (responseTopic === undefined || rights.maySubscribe(responseTopic)) return undefined;
+  return `${who} may not subscribe to the Response Topic ${responseTopic}`;
+}
