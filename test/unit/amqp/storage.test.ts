@@ -2,6 +2,7 @@ import { expect, test, vi } from 'vitest';
 import { DamagedError } from '../../../src/broker/storage.js';
 import { openAmqpCore } from '../../support/amqp-core.js';
 import { frames } from '../../support/amqp-wire.js';
+import { manualClock } from '../../support/clock.js';
 import { message } from '../../support/core.js';
 import { SimulatedDisk } from '../../support/simulated-disk.js';
 
@@ -78,16 +79,15 @@ test('while commits fail, a consumer can connect, redeclare, consume and commit 
   expect((await client.call(1, 'tx.commit')).name).toBe('tx.commit-ok');
 });
 
-test('a full disk blocks only publishers, whose heartbeats are excused, until there is room', async (context) => {
-  const { open, store, disk } = await openOnDisk();
-  vi.useFakeTimers({ toFake: ['setInterval'] });
-  context.onTestFinished(() => vi.useRealTimers() && undefined);
+test('a full disk blocks only publishers, whose heartbeats are excused, until there is room', async () => {
+  const clock = manualClock();
+  const { open, store, disk } = await openOnDisk({ clock });
   const [publisher, consumer] = [await open({ heartbeat: 1 }), await open()];
   disk.fill();
   await expect.poll(() => store.pressure).toBe('full');
   publisher.send(1, ...PUBLISH);
   expect((await publisher.next(0)).name).toBe('connection.blocked');
-  vi.advanceTimersByTime(60_000);
+  for (let beat = 0; beat < 20; beat++) clock.advance(500);
   await consumer.call(1, 'basic.consume', { queue: 'q' });
   expect(consumer.inbox).toEqual([]);
   disk.free();
