@@ -10,6 +10,9 @@ export type { Peer };
 /** Past this much unsent output, whatever produces it should wait. It also bounds one turn's work for one peer. */
 const HIGH_WATER_BYTES = 1024 * 1024;
 
+/** The mark falls to this as memory runs short, so that readers with a backlog are paced and not evicted. */
+const MIN_HIGH_WATER_BYTES = 128 * 1024;
+
 /** How long a closing connection may take to send what is left. */
 const LINGER_MS = 2000;
 
@@ -71,7 +74,7 @@ export class Link implements MemoryHolder {
 
   /** After answering yes, the link calls `drained` once there is room. */
   get isCongested(): boolean {
-    if (this.unsentBytes < HIGH_WATER_BYTES) return false;
+    if (this.#hasRoom()) return false;
     this.#owesDrain = true;
     return true;
   }
@@ -164,8 +167,15 @@ export class Link implements MemoryHolder {
     return this.#output;
   }
 
+  #hasRoom(): boolean {
+    const { unsentBytes } = this;
+    if (unsentBytes < MIN_HIGH_WATER_BYTES) return true;
+    const { limitBytes, usedBytes } = this.#monitor.memory;
+    return unsentBytes < Math.min(HIGH_WATER_BYTES, (limitBytes / 2 - usedBytes) / 4);
+  }
+
   #drain(): void {
-    if (!this.#owesDrain || this.isClosed || this.unsentBytes >= HIGH_WATER_BYTES) return;
+    if (!this.#owesDrain || this.isClosed || !this.#hasRoom()) return;
     this.#owesDrain = false;
     this.#handler?.drained();
   }
