@@ -15,16 +15,7 @@ for (const folder of ['features', 'faults']) {
 }
 
 /** These find faults that are not mended yet, so they run only when they are asked for. */
-const LEFT_OUT = [
-  'presence',
-
-  'shared-subscriptions',
-  'floods',
-  'strangers',
-  'forgotten-session',
-  'stalled-readers',
-  'crowded-disk',
-];
+const LEFT_OUT = ['floods'];
 
 let current: World | undefined;
 for (const event of ['uncaughtException', 'unhandledRejection']) {
