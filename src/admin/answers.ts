@@ -17,7 +17,7 @@ export interface StatusAnswer {
   readonly amqp: Counts<'connections' | 'channels' | 'received'>;
   /** Sums over all queues. */
   readonly totals: Counts<'queues' | 'depth' | 'unacked' | 'bytes' | 'rejected' | 'unrouted'>;
-  readonly store: Counts<'fileBytes' | 'freeBytes' | 'diskBytes'> & { readonly pressure: string };
+  readonly store: Counts<'fileBytes' | 'freeBytes' | 'diskBytes' | 'damagedRecords'> & { readonly pressure: string };
   /** The room in `causeway.rejected`, and whose shares of it are used up, such as `client fridge-1`. */
   readonly setAside: Counts<'bytes' | 'maxBytes'> & { readonly fullShares: readonly string[] };
   /** The one that runs, or else the last. */
@@ -73,7 +73,7 @@ export interface QueueAnswer {
   /** It gives its messages a time to live. */
   readonly isTimed: boolean;
   readonly counts: Counts<
-    'published' | 'delivered' | 'acked' | 'refused' | 'rejected' | 'expired' | 'maxlen' | 'purged'
+    'published' | 'delivered' | 'acked' | 'refused' | 'rejected' | 'expired' | 'maxlen' | 'purged' | 'damaged'
   >;
 }
 

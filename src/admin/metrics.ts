@@ -8,7 +8,7 @@ import type { CommitTimes } from './commit-times.js';
 import type { Observed } from './observed.js';
 
 const PREFIX = 'causeway_';
-const QUEUE_DROPS = ['refused', 'rejected', 'expired', 'maxlen', 'purged'] as const;
+const QUEUE_DROPS = ['refused', 'rejected', 'expired', 'maxlen', 'purged', 'damaged'] as const;
 
 interface Sample {
   readonly value: number;
@@ -145,6 +145,7 @@ function processFamilies({ store, problems, startedAt, memoryBytes }: StatusAnsw
     [histogram, 'How long a commit takes, with its fsync.', commitSamples, 'histogram'],
     ['store_file_bytes', 'The size of the store.', store.fileBytes],
     ['store_free_bytes', 'What the store can still write.', store.freeBytes],
+    ['store_damaged_records_total', 'Records that failed their checksum.', store.damagedRecords],
     ['store_full', '1 while publishers are stopped because nothing can be stored.', Number(store.pressure === 'full')],
     ['process_start_time_seconds', 'When the gateway started.', startedAt / 1000],
     ['process_cpu_seconds_total', 'CPU time used.', (user + system) / 1e6],

@@ -26,7 +26,8 @@ export interface Observed {
   readonly auth: Authenticator;
   readonly store: {
     readonly pressure: Pressure;
-    readonly space: Omit<StatusAnswer['store'], 'pressure'>;
+    readonly damagedRecords: number;
+    readonly space: Omit<StatusAnswer['store'], 'pressure' | 'damagedRecords'>;
     onCommit: ((seconds: number) => void) | undefined;
   };
   readonly uplink: { onPublish: ((publish: DevicePublish, routes: readonly RouteAnswer[]) => void) | undefined };

@@ -40,7 +40,11 @@ export function describeStatus(observed: Observed, startedAt: number): StatusAns
     mqtt: observed.mqtt.counts,
     amqp: observed.amqp.counts,
     totals,
-    store: { pressure: observed.store.pressure, ...observed.store.space },
+    store: {
+      pressure: observed.store.pressure,
+      damagedRecords: observed.store.damagedRecords,
+      ...observed.store.space,
+    },
     setAside: { bytes: setAside.bytes, maxBytes: setAside.maxBytes, fullShares: setAside.fullShares },
     memoryBytes: process.memoryUsage.rss(),
     upstream: describeUpstream(observed),

@@ -14,7 +14,7 @@ export class Shelf<T extends object> {
   readonly #out = new ByteWriter(8192);
 
   constructor(storage: Storage, name: string, fields: readonly (keyof T & string)[]) {
-    this.#table = new Table(storage, name);
+    this.#table = new Table(storage, name, { isVital: true });
     this.#fields = fields;
   }
 

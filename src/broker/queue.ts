@@ -2,7 +2,7 @@ import type { Message } from '../message/message.js';
 import type { Cancel } from '../monitor/clock.js';
 import type { Backlog } from './backlog/backlog.js';
 import { isHeld, type Lane } from './backlog/lane.js';
-import { unlessDamaged } from './backlog/unless-damaged.js';
+import { isLoss, unlessDamaged } from './backlog/unless-damaged.js';
 import { type Consumer, Consumers } from './consumers.js';
 import { type Death, type DeathReason, Delivery, type Return, type Tally } from './delivery.js';
 import type { Destination } from './exchanges/exchange.js';
@@ -20,14 +20,24 @@ const FORWARD_AT_ONCE_MS = 1000;
 /** Messages on their way to consumers: who gets each, and what becomes of it. The backlog keeps the messages. */
 export class Queue implements Destination {
   readonly name: string;
-  readonly counts = { published: 0, delivered: 0, acked: 0, refused: 0, rejected: 0, expired: 0, maxlen: 0, purged: 0 };
+  readonly counts = {
+    published: 0,
+    delivered: 0,
+    acked: 0,
+    refused: 0,
+    rejected: 0,
+    expired: 0,
+    maxlen: 0,
+    purged: 0,
+    damaged: 0,
+  };
   visit = 0;
   spec: DeclaredQueue;
   options: QueueOptions;
   /** Messages out with consumers. */
   unacked = 0;
   isDeleted = false;
-  /** Its next message cannot be read from the store. It delivers nothing until it is purged. */
+  /** The store's index does not lead to its next message. It delivers nothing until it is purged. */
   isDamaged = false;
   /** Set for the queues of what was set aside. */
   readonly tally: Tally | undefined;
@@ -61,6 +71,7 @@ export class Queue implements Destination {
     );
     this.#reaper.isTiming = backlog.depth > 0;
     backlog.onReleased = () => this.#offerReleased();
+    this.#countLost(backlog.lanes.reduce((sum, lane) => sum + lane.lostAtStart, 0));
     const retries = backlog.lanes.length > 0 ? this.#newRetries() : undefined;
     if (retries?.recover()) this.#retries = retries;
     this.#reaper.lookAgainAt(0);
@@ -92,8 +103,8 @@ export class Queue implements Destination {
 
   /** How many messages have left it since the start. */
   get settled(): number {
-    const { acked, rejected, expired, maxlen, purged } = this.counts;
-    return acked + rejected + expired + maxlen + purged;
+    const { acked, rejected, expired, maxlen, purged, damaged } = this.counts;
+    return acked + rejected + expired + maxlen + purged + damaged;
   }
 
   /** What it refuses goes to its dead-letter exchange, so the sender need not keep it. */
@@ -181,7 +192,7 @@ export class Queue implements Destination {
     const lane = this.#front(this.#reaper.now());
     const delivery = lane && this.#handOut(lane);
     this.#reaper.lookAgainAt(0);
-    return delivery;
+    return lane && !delivery ? this.get() : delivery;
   }
 
   /** Makes room as `drop-head` does, and says whether there was a message to drop. */
@@ -190,7 +201,7 @@ export class Queue implements Destination {
     try {
       if (lane) this.#buryHead(lane, 'maxlen');
     } catch (error) {
-      this.#suspend(error);
+      this.#meetDamage(error);
     }
     return lane !== undefined;
   }
@@ -317,9 +328,9 @@ export class Queue implements Destination {
     try {
       for (let lane = this.#front(now); lane; lane = this.#front(now)) {
         const consumer = this.#consumers.next(this.options.singleActiveConsumer);
-        const delivery = consumer && this.#handOut(lane);
-        if (!delivery) break;
-        consumer.deliver(delivery);
+        if (!consumer) break;
+        const delivery = this.#handOut(lane);
+        if (delivery) consumer.deliver(delivery);
       }
     } finally {
       this.#isDispatching = false;
@@ -358,7 +369,7 @@ export class Queue implements Destination {
     try {
       lane.message(lane.head());
     } catch (error) {
-      this.#suspend(error);
+      this.#meetDamage(error);
       return undefined;
     }
     this.unacked++;
@@ -378,7 +389,8 @@ export class Queue implements Destination {
         if (head && !isHeld(head) && (!this.hasTooManyDelayed || this.#retries?.countOf(head))) return lane;
       }
     } catch (error) {
-      this.#suspend(error);
+      this.#meetDamage(error);
+      return this.#front(now);
     }
     return undefined;
   }
@@ -387,7 +399,7 @@ export class Queue implements Destination {
     try {
       if (!this.isDamaged) this.#reaper.trim(depthBefore, bytesBefore, isReturn);
     } catch (error) {
-      this.#suspend(error);
+      this.#meetDamage(error);
     }
   }
 
@@ -411,24 +423,45 @@ export class Queue implements Destination {
     this.#bury(delivery, { reason, expiresAt: delivery.expiresAt });
   }
 
-  /** A message that was out with a consumer may have to be read again. If it cannot be, it stays in the queue. */
+  /** A message that was out with a consumer may have to be read again. */
   #buryTaken(delivery: Delivery, death: Death): void {
     try {
       if (this.#goesOn(death)) delivery.lane.message(delivery.entry);
     } catch (error) {
-      this.#putBack(delivery);
-      this.#suspend(error);
+      if (isLoss(error)) {
+        this.#forget(delivery, false);
+        this.#countLost(1);
+      } else {
+        this.#putBack(delivery);
+        this.#meetDamage(error);
+      }
       return;
     }
     this.#bury(delivery, death);
   }
 
-  #suspend(error: unknown): void {
+  #countLost(messages: number): void {
+    if (messages === 0) return;
+    this.counts.damaged += messages;
+    if (this.depth + this.unacked === 0) this.tally?.clear();
+    this.#host.monitor.log('error', 'messages are lost to damage in the store', { queue: this.name, messages });
+  }
+
+  /** Gives up the messages that are lost, and goes on. If it cannot tell which they are, it stops. */
+  #meetDamage(error: unknown): void {
     if (!(error instanceof DamagedError)) throw error;
+    const { depth } = this;
+    if (isLoss(error)) unlessDamaged(() => this.backlog.dropDamaged((entry) => this.#retries?.forget(entry)));
+    this.#countLost(depth - this.depth);
+    if (this.depth < depth) return;
     this.isDamaged = true;
-    this.#host.monitor.log('error', 'a queue is damaged and has stopped delivering: restore a backup, or purge it', {
-      queue: this.name,
-      cause: error.message,
-    });
+    this.#host.monitor.log(
+      'error',
+      'a queue is damaged and has stopped delivering: restore a backup, run causeway repair, or purge it',
+      {
+        queue: this.name,
+        cause: error.message,
+      },
+    );
   }
 }

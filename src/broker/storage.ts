@@ -4,7 +4,13 @@ import type { ByteWriter } from '../message/byte-writer.js';
 export const KeySpace = { meta: 0, table: 1, lane: 2, blob: 3, blobReference: 4, blobSuspect: 5 } as const;
 
 /** A stored value is missing or fails its checksum. */
-export class DamagedError extends Error {}
+export class DamagedError extends Error {
+  /** What it holds now. Any byte of it may be wrong. */
+  bytes: Buffer | undefined;
+}
+
+/** The store cannot find its way to a value, which may be whole. So nothing may be given up for lost. */
+export class UnreadableError extends DamagedError {}
 
 export interface Changes {
   /** `value` is the bytes, or a function that writes them at once. */

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { orLoss } from './backlog/unless-damaged.js';
 import { type Batch, KeySpace, type Storage, type StorageWriter } from './storage.js';
 
 const MAX_KEY_BYTES = 1024;
@@ -19,12 +20,15 @@ export interface Row {
 export class Table implements StorageWriter {
   readonly #storage: Storage;
   readonly #prefix: Buffer;
+  readonly #isVital: boolean;
   readonly #unwritten = new Map<string, Buffer | null>();
   /** Those of the unwritten changes that came through `reclaim`. */
   readonly #reclaiming = new Set<string>();
   readonly #unflushed = new Map<string, readonly [key: string, value: Buffer | null]>();
 
-  constructor(storage: Storage, name: string) {
+  /** Without one row of a vital table, more than that row would be lost. */
+  constructor(storage: Storage, name: string, { isVital = false } = {}) {
+    this.#isVital = isVital;
     this.#storage = storage;
     this.#prefix = Buffer.concat([Buffer.of(KeySpace.table), Buffer.from(name), NEXT]);
   }
@@ -57,6 +61,7 @@ export class Table implements StorageWriter {
   /**
    * The rows whose keys start with `prefix`, read a few at a time, so that it is safe to pause between them.
    * Values are current and deleted rows are left out, but a new key appears only once it is committed.
+   * A damaged row, which the store reports, is left out too, unless the table is vital.
    */
   *rows(prefix = '', after?: Buffer): Generator<Row> {
     const end = Buffer.concat([this.#encode(prefix), AFTER_TEXT]);
@@ -65,8 +70,8 @@ export class Table implements StorageWriter {
       const positions = this.#storage.keys({ start, end, limit });
       for (const position of positions) {
         const key = position.toString(undefined, this.#prefix.length);
-        const value = this.#read(key);
-        if (value) yield { position, key, value };
+        const value = this.#isVital ? this.#read(key) : orLoss(() => this.#read(key));
+        if (value instanceof Buffer) yield { position, key, value };
       }
       if (positions.length < limit) return;
       start = Buffer.concat([positions.at(-1) as Buffer, NEXT]);

@@ -24,6 +24,22 @@ export function addServerCommands(program: Command, releaseHangUp: () => boolean
     });
 
   program
+    .command('repair')
+    .description('save all that can be read from a damaged store into a new one; the original is not changed')
+    .argument('<directory>', 'where to put the new store; to use it, make it the dataDir')
+    .option('--json', 'print the result as JSON')
+    .action(async (directory: string, { json }: { json?: boolean }, command: Command) => {
+      const [{ repair }, { printable }] = await Promise.all([import('../store/repair.js'), import('./terminal.js')]);
+      const { records, strays, losses } = await repair((await readConfig(command)).dataDir, directory);
+      const lines = [
+        `Saved ${records} records to ${directory}. To use them, make that the dataDir.`,
+        ...(strays > 0 ? [`${strays} were found without the index, so some messages may be delivered again.`] : []),
+        ...(losses.length > 0 ? losses.map((loss) => `Not saved: ${loss}.`) : ['Nothing was lost.']),
+      ];
+      console.log((json ? [JSON.stringify({ directory, records, strays, losses })] : lines).map(printable).join('\n'));
+    });
+
+  program
     .command('compact')
     .description("give the store's free space back to the file system; the gateway must be stopped")
     .option('--json', 'print the result as JSON')

@@ -16,6 +16,10 @@ export function changeOf(key: Buffer, content: Buffer | undefined): Change {
   return { key, value, reclaims: false };
 }
 
+export function sizeOf(changes: readonly Change[]): number {
+  return changes.reduce((sum, { value }) => sum + (value?.length ?? 0), 0);
+}
+
 /** Room for most commits, so that the same memory serves one after another. */
 const SLAB_BYTES = 4 * 1024 * 1024;
 

@@ -14,6 +14,10 @@ export function isIntact(key: Buffer, value: Buffer): boolean {
 
 /** @throws DamagedError */
 export function contentOf(key: Buffer, value: Buffer): Buffer {
-  if (!isIntact(key, value)) throw new DamagedError(`the record ${key.toString('hex', 0, 24)} fails its checksum`);
+  if (!isIntact(key, value)) throw damageIn(key, value);
   return value.subarray(0, -4);
+}
+
+export function damageIn(key: Buffer, bytes: Buffer): DamagedError {
+  return Object.assign(new DamagedError(`the record ${key.toString('hex', 0, 24)} fails its checksum`), { bytes });
 }

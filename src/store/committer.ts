@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { DamagedError } from '../broker/storage.js';
 import type { Monitor } from '../monitor/monitor.js';
-import { type Change, withoutSuperseded } from './change-list.js';
+import { type Change, sizeOf, withoutSuperseded } from './change-list.js';
 import type { Disk } from './disk.js';
 import { endOfOvertaking, FORMAT_VERSION, type Header, headerChange, overtaken, withoutOvertaken } from './header.js';
 import { Journal, replay } from './journal.js';
@@ -191,10 +191,7 @@ export class Committer {
     const failure = this.#failure;
     if (!failure || this.#disk.time.now() - failure.at > failure.waitMs) return true;
     const { freeBytes } = this.#disk.database.space();
-    const neededBytes = [...this.records.changes(), ...changes].reduce(
-      (sum, { value }) => sum + (value?.length ?? 0),
-      0,
-    );
+    const neededBytes = sizeOf(this.records.changes()) + sizeOf(changes);
     return freeBytes > neededBytes && (freeBytes > failure.freeBytes || changes.length < failure.changes);
   }
 

@@ -3,10 +3,9 @@
 
 import { closeSync, openSync, readSync } from 'node:fs';
 import { DamagedError } from '../broker/storage.js';
-import { Meta, newestMeta, word } from './meta-pages.js';
+import { Meta, newestMeta, PageLayout, word } from './meta-pages.js';
 
-const HEADER_BYTES = 24;
-const BIG_DATA = 1;
+const { headerBytes: HEADER_BYTES, bigData: BIG_DATA } = PageLayout;
 
 /** Far more than any store has, and far less than almost any damaged number. */
 const MAX_PAGES = 2 ** 36;

@@ -2,7 +2,7 @@ import { close, openSync, renameSync, statSync, truncateSync } from 'node:fs';
 import { open as openFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { open, type RootDatabase } from 'lmdb';
-import { DamagedError, type KeyRange } from '../broker/storage.js';
+import { type KeyRange, UnreadableError } from '../broker/storage.js';
 import type { Change } from './change-list.js';
 import { draftOf, PRIVATE_FILE, removeDraft } from './data-directory.js';
 import type { Database, Space } from './disk.js';
@@ -139,7 +139,7 @@ function reading<T>(read: () => T): T {
   } catch (error) {
     // lmdb numbers its own errors, which come from an index that it cannot follow.
     if (typeof (error as { code?: unknown }).code !== 'number') throw error;
-    throw new DamagedError((error as Error).message);
+    throw new UnreadableError((error as Error).message);
   }
 }
 

@@ -11,6 +11,10 @@ export const Meta = {
   transaction: 152,
   bytes: 160,
 };
+
+/** Those of MDB_page, and the flags of pages and nodes. */
+export const PageLayout = { transaction: 8, flags: 18, slotBytes: 20, headerBytes: 24, branch: 1, leaf: 2, bigData: 1 };
+
 const NO_PAGE = -1;
 
 /**

@@ -7,6 +7,8 @@ const MAX_WAIT_MS = 4;
 const SPARSE_MS = 4;
 
 const MAX_SKIPS = 256;
+const FAST_FLUSH_MS = 0.75;
+const DRIFT_MS = 0.001;
 
 /**
  * Decides whether a commit waits a moment for the consumers that hold all its messages. If they acknowledge in time,
@@ -14,8 +16,8 @@ const MAX_SKIPS = 256;
  * or the disk is slower than the consumers, and ever more rarely while it waits in vain.
  */
 export class Patience {
-  /** How long a flush takes. It leans to the low side, since a busy process hears of a flush late. */
-  flushMs = 0;
+  /** The quickest flush of late. The others say little of the disk, since a busy process hears of them late. */
+  #flushMs = Infinity;
   readonly #time: TimeSource;
   readonly #waiters: Waiters;
   readonly #onOver: (wasInVain: boolean) => void;
@@ -33,19 +35,25 @@ export class Patience {
     this.#onOver = onOver;
   }
 
+  get isDiskFast(): boolean {
+    return this.#flushMs < FAST_FLUSH_MS;
+  }
+
   /** `waiter` is the last one that had joined when the flush began. */
   flushed(ms: number, waiter: number): void {
     this.#areConsumersFaster = this.#waiters.answered >= waiter;
-    this.flushMs += (ms - this.flushMs) * (ms < this.flushMs ? 0.5 : 0.1);
+    this.#flushMs = Math.min(ms, this.#flushMs + DRIFT_MS);
   }
 
   /** If so, `onOver` is called when the wait is over. */
   waits(): boolean {
     const now = this.#time.now();
-    const isSparse = now - this.#lastAskedAt > SPARSE_MS + this.flushMs;
+    const isSparse = now - this.#lastAskedAt > SPARSE_MS;
     this.#lastAskedAt = now;
     if (this.#cancel) return true;
-    const waitMs = isSparse ? MAX_WAIT_MS : Math.min(this.flushMs + Number(this.#areConsumersFaster), MAX_WAIT_MS);
+    const waitMs = isSparse
+      ? MAX_WAIT_MS
+      : Math.min(Math.max(this.#flushMs, Number(this.#areConsumersFaster)), MAX_WAIT_MS);
     if (waitMs < 1 || this.#skips-- > 0) return false;
     this.#waiter = this.#waiters.joined;
     this.#cancel = this.#time.at(now + waitMs, () => {

@@ -1,9 +1,8 @@
-import { createHash } from 'node:crypto';
 import type { Claim, KeyRange, Pressure, Storage, StorageWriter } from '../broker/storage.js';
 import type { Monitor } from '../monitor/monitor.js';
 import type { Cancel } from '../monitor/time-source.js';
-import { ChangeList } from './change-list.js';
-import { contentOf } from './checksum.js';
+import { ChangeList, sizeOf } from './change-list.js';
+import { checksum, damageIn, isIntact } from './checksum.js';
 import { Committer } from './committer.js';
 import type { Disk, Space } from './disk.js';
 import type { Header } from './header.js';
@@ -18,9 +17,10 @@ const MAX_PENDING_BYTES = 8 * 1024 * 1024;
 const UNAWAITED_DELAY_MS = 5;
 const UNAWAITED_MAX_BYTES = MAX_PENDING_BYTES / 4;
 
-/** On a faster disk, overlapping flushes only make more and smaller commits. */
-const SLOW_FLUSH_MS = 0.75;
+/** On a fast disk, writing more than this twice costs more than a checkpoint's second flush. */
+const FAST_DISK_JOURNAL_BYTES = 128 * 1024;
 
+const MAX_DAMAGED_NAMES = 10_000;
 const RETRY_DELAY_MS = 100;
 const UPKEEP_MS = 250;
 const CHECKPOINT_MS = 5000;
@@ -44,6 +44,7 @@ export class Store implements Storage {
   readonly #watchers: (() => void)[] = [];
   readonly #waiters = new Waiters();
   readonly #patience: Patience;
+  readonly #damaged = new Set<string>();
   #enlisted = new Set<StorageWriter>();
   /** Writers whose changes reads do not see yet. */
   readonly #unconfirmed = new Set<StorageWriter>();
@@ -77,19 +78,23 @@ export class Store implements Storage {
     return this.space.diskBytes;
   }
 
+  /** How many records have failed their checksum since the start. */
+  get damagedRecords(): number {
+    return this.#damaged.size;
+  }
+
   get(key: Buffer): Buffer | undefined {
     const value = this.#committer.records.get(key);
-    try {
-      return value && contentOf(key, value);
-    } catch (error) {
-      const digest = createHash('sha256').update(value as Buffer);
-      const keptIn = this.#disk.keepDamaged(
-        `${key.toString('hex', 0, 48)}-${digest.digest('hex').slice(0, 8)}`,
-        value as Buffer,
-      );
-      if (keptIn) (error as Error).message += `, and is kept in ${keptIn}`;
-      throw error;
+    if (!value || isIntact(key, value)) return value?.subarray(0, -4);
+    const name = `${key.toString('hex', 0, 48)}-${checksum(key, value).toString(16)}`;
+    if (this.#damaged.size < MAX_DAMAGED_NAMES && !this.#damaged.has(name)) {
+      this.#damaged.add(name);
+      this.#monitor.log('error', 'a stored record is damaged', {
+        record: name,
+        keptIn: this.#disk.keepDamaged(name, value),
+      });
     }
+    throw damageIn(key, value);
   }
 
   keys(range: KeyRange): Buffer[] {
@@ -153,7 +158,8 @@ export class Store implements Storage {
 
   #schedule(isOverdue = false): void {
     this.#isOverdue ||= isOverdue;
-    if (this.#state !== 'idle' || this.#flushes >= (this.#patience.flushMs < SLOW_FLUSH_MS ? 1 : MAX_FLUSHES)) return;
+    // On a fast disk, overlapping flushes only make more and smaller commits.
+    if (this.#state !== 'idle' || this.#flushes >= (this.#patience.isDiskFast ? 1 : MAX_FLUSHES)) return;
     if (this.#waiters.awaitsCommit || this.#isUrgent()) {
       this.#state = 'due';
       this.#monitor.scheduler.soon(this.#atEndOfTurn);
@@ -209,7 +215,8 @@ export class Store implements Storage {
 
     const startedAt = time.now();
     // Only a checkpoint frees space, so none is put off while space is short.
-    const flushed = this.pressure === 'full' && changes.length > 0 ? undefined : committer.append(changes);
+    const maxBytes = this.pressure === 'full' ? 0 : this.#patience.isDiskFast ? FAST_DISK_JOURNAL_BYTES : Infinity;
+    const flushed = changes.length > 0 && sizeOf(changes) >= maxBytes ? undefined : committer.append(changes);
     let stored: boolean;
     if (flushed) {
       this.#state = 'idle';

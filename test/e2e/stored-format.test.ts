@@ -7,9 +7,9 @@ import { amqpChannel, bodies, drain } from '../support/clients.js';
 import { tempDirectory } from '../support/directory.js';
 import { runGateway } from '../support/gateway.js';
 
-it('opens a store of format 1 whole', async () => {
+it.each(['format-1', 'format-1-killed'])('opens a store of %s whole', async (name) => {
   const directory = tempDirectory();
-  const fixture = readFileSync(new URL('../fixtures/store/format-1.mdb.gz', import.meta.url));
+  const fixture = readFileSync(new URL(`../fixtures/store/${name}.mdb.gz`, import.meta.url));
   mkdirSync(join(directory, 'data'));
   writeFileSync(join(directory, 'data/causeway.mdb'), gunzipSync(fixture));
   const gateway = await runGateway('', { directory });
@@ -29,7 +29,7 @@ it('opens a store of format 1 whole', async () => {
   }
   const work = await drain(channel, 'work');
   expect(bodies(work)).toEqual(['unacknowledged', 'waiting']);
-  expect(work.map(({ fields }) => fields.redelivered)).toEqual([true, false]);
+  expect(work.map(({ fields }) => fields.redelivered)).toEqual([true, name.endsWith('killed')]);
 
   const received = [];
   const sleeper = mqtt.connect(gateway.url('mqtt'), { clientId: 'sleeper', clean: false, reconnectPeriod: 0 });

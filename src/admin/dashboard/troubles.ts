@@ -52,6 +52,10 @@ function* ofGateway({ status, ongoing }: Snapshot): Generator<Trouble> {
   } else if (store.freeBytes < store.diskBytes * LOW_DISK_SHARE) {
     yield { tone: 'warn', text: `The disk has only ${formatBytes(store.freeBytes)} left.`, ...largest };
   }
+  if (store.damagedRecords > 0) {
+    const text = `The store had ${formatAmount(store.damagedRecords, 'damaged record')}, which the log names. Check the disk.`;
+    yield { tone: 'bad', text };
+  }
   if (refusedReload !== undefined) {
     const text = `The configuration file was refused, so the older one still runs. Mend it and reload.\n${refusedReload}`;
     yield { tone: 'warn', text, command: 'causeway reload' };
@@ -115,8 +119,12 @@ function* ofQueue(queue: LiveQueue, isOutbox: boolean): Generator<Trouble> {
   } as const;
   const isKept = deadLetterExchange !== undefined;
   if (queue.damaged) {
-    const text = `Queue ${name} is damaged, and delivers nothing. Restore a backup, or purge it.`;
+    const text = `Queue ${name} is damaged, and delivers nothing. Restore a backup, repair the store, or purge it.`;
     yield { tone: 'bad', text, ...here, command: `causeway purge ${quoted(name)}` };
+  }
+  if (queue.counts.damaged > 0) {
+    const text = `Queue ${name} lost ${formatAmount(queue.counts.damaged, 'message')} to damage in the store.`;
+    yield { tone: 'bad', text, ...here };
   }
   if (overflowPerSecond > 0) {
     const text = `Queue ${name} is full, and ${isKept ? 'dead-letters' : 'discards'} or refuses ${formatRate(overflowPerSecond)}. Consume faster, or raise its maxLength or maxBytes.`;

@@ -71,6 +71,16 @@ export class Backlog {
     return ahead + (this.#byLevel[level]?.countBefore(sequence) ?? 0);
   }
 
+  /** See `Lane.dropDamaged`. */
+  dropDamaged(forget: (entry: Entry) => void): number {
+    try {
+      return this.lanes.reduce((sum, lane) => sum + lane.dropDamaged(forget), 0);
+    } finally {
+      this.depth = this.lanes.reduce((sum, lane) => sum + lane.depth, 0);
+      this.bytes = this.lanes.reduce((sum, lane) => sum + lane.bytes, 0);
+    }
+  }
+
   purge(): void {
     for (const lane of this.lanes) lane.purge();
     this.depth = this.bytes = 0;

@@ -4,6 +4,7 @@ import { Kind, levelOf, recordKey, sequenceOf as sequenceInKey } from './lane-ke
 import { MAX_PAGE_BYTES, Page } from './page.js';
 import type { PageStore } from './page-store.js';
 import type { Discarded } from './sweeper.js';
+import { orLoss } from './unless-damaged.js';
 
 /** Smaller messages are cheaper to store once per queue than to share. */
 const MIN_SHARED_BYTES = 2048;
@@ -42,6 +43,8 @@ export interface LaneState {
   readonly endBytes: number;
   /** Messages before this number may have been delivered. */
   readonly deliveredEnd: number;
+  /** How many messages were found damaged, and left out. */
+  readonly lost?: number;
 }
 
 export const NEW_LANE: LaneState = { returned: [], cursor: 0, end: 0, cursorBytes: 0, endBytes: 0, deliveredEnd: 0 };
@@ -57,6 +60,8 @@ export const NEW_LANE: LaneState = { returned: [], cursor: 0, end: 0, cursorByte
  */
 export class Lane implements StorageWriter {
   readonly level: number;
+  /** Messages that damage cost while it was opened. */
+  readonly lostAtStart: number;
   /** Called when held messages have been stored. */
   onReleased: (() => void) | undefined;
   readonly #key: Buffer;
@@ -83,6 +88,7 @@ export class Lane implements StorageWriter {
 
   constructor(pages: PageStore, key: Buffer, state: LaneState) {
     this.level = levelOf(key);
+    this.lostAtStart = state.lost ?? 0;
     this.#key = key;
     this.#pages = pages;
     this.#cursor = state.cursor;
@@ -203,6 +209,25 @@ export class Lane implements StorageWriter {
     return older + Math.max(Math.min(sequence, this.#end) - this.#cursor, 0);
   }
 
+  /**
+   * Gives up the messages at the head that damage has made unreadable, and returns how many. `forget` hears of those
+   * that had an entry.
+   * @throws UnreadableError
+   */
+  dropDamaged(forget: (entry: Entry) => void): number {
+    const { depth } = this;
+    while (this.depth > 0 && orLoss(() => this.message(this.head())) instanceof DamagedError) {
+      if (orLoss(() => this.head()) instanceof DamagedError) {
+        this.#skipDamaged();
+        continue;
+      }
+      const entry = this.take();
+      forget(entry);
+      this.settle(entry, false);
+    }
+    return depth - this.depth;
+  }
+
   /** Drops every waiting message, in time that does not depend on how many are only on disk. */
   purge(): void {
     for (const entry of this.#returned.splice(0)) this.settle(entry, false);
@@ -275,6 +300,26 @@ export class Lane implements StorageWriter {
     if (released) this.onReleased?.();
   }
 
+  /** Moves the cursor past a message whose size is not known, or past a page that cannot be opened. */
+  #skipDamaged(): void {
+    const from = this.#cursor;
+    const page = this.#current;
+    if (page && from < page.end) {
+      this.settle({ page, index: this.#cursor++ - page.first, bodySize: 0, redelivered: false }, false);
+    } else {
+      const storedEnd = this.#unstored[0]?.first ?? this.#end;
+      const range = { start: recordKey(this.#key, from + 1, 0), end: recordKey(this.#key, storedEnd, 0), limit: 1 };
+      const [next] = this.#pages.storage.keys(range);
+      this.#cursor = next ? sequenceInKey(next) : Math.max(storedEnd, from + 1);
+      this.#discarded.push({ lane: this.#key, from, to: this.#cursor, isWholeLane: false });
+    }
+    this.#moveMarks();
+    if (page && this.#cursor < page.end) return;
+    // The next page knows how many bytes lie before it.
+    const next = this.#cursor < this.#end ? orLoss(() => this.#pageAround(this.#cursor)) : undefined;
+    if (!(next instanceof DamagedError)) this.#bytes = next ? this.#endBytes - next.bytesBefore : 0;
+  }
+
   #pageAt(first: number): Page {
     const isStored = first < (this.#unstored[0]?.first ?? Infinity);
     if (isStored) return this.#pages.open(this.#key, first, true);
@@ -298,7 +343,9 @@ export class Lane implements StorageWriter {
 
   #messageAt(page: Page, index: number): Message {
     if (!page.messages) this.#pages.load(this.#key, page);
-    return page.messages?.[index] as Message;
+    const message = page.messages?.[index];
+    if (!message) throw new DamagedError('a message is missing from its page');
+    return message;
   }
 
   #sortedReturns(): Entry[] {

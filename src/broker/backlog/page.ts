@@ -64,6 +64,12 @@ export class Page {
     return page;
   }
 
+  /** How many messages a damaged page had, by its own word if that is plausible. */
+  static countIn({ bytes }: DamagedError): number {
+    const count = bytes && bytes.length >= 2 ? bytes.readUInt16BE() : 0;
+    return count > 0 && count <= MAX_PAGE_MESSAGES ? count : 1;
+  }
+
   get end(): number {
     return this.first + this.count;
   }

@@ -1,7 +1,7 @@
 import { describe, expect, test, vi } from 'vitest';
 import { requeue } from '../../../src/broker/delivery.js';
 import { queueOptions } from '../../../src/broker/queue-options.js';
-import { DamagedError } from '../../../src/broker/storage.js';
+import { UnreadableError } from '../../../src/broker/storage.js';
 import { manualClock } from '../../support/clock.js';
 import { message, openCore, takeAll } from '../../support/core.js';
 
@@ -242,7 +242,7 @@ describe('consumers', () => {
     await durable();
     const taken = queue.get();
     vi.spyOn(taken.lane, 'message').mockImplementation(() => {
-      throw new DamagedError('checksum');
+      throw new UnreadableError('index');
     });
     requeue([taken]);
     expect(consumerOf(queue).got).toBe('');

@@ -5,6 +5,7 @@ import { describe, expect, it } from 'vitest';
 import { backUp, compact } from '../../../src/store/copies.js';
 import { headerChange, newHeader } from '../../../src/store/header.js';
 import { LmdbFile } from '../../../src/store/lmdb-file.js';
+import { repair } from '../../../src/store/repair.js';
 import { message, openCore, takeAll } from '../../support/core.js';
 import { tempDirectory } from '../../support/directory.js';
 
@@ -125,22 +126,59 @@ describe('opening a store', () => {
     await expect(openCore({}, { directory: join(file, 'data') })).rejects.toThrow(/^cannot use .*file\/data.*dataDir/);
   });
 
-  it('stops only the queue whose messages are damaged while it runs', async () => {
-    const core = await filled();
-    const path = join(core.directory, 'causeway.mdb');
-    const bytes = readFileSync(path);
-    flipBit(bytes);
-    writeFileSync(path, bytes, { flag: 'r+' });
-    const taken = takeAll(core.queue('q'));
-    expect(taken).toEqual(BODIES.slice(0, taken.length));
-    expect([taken.length > 500, taken.length <= 1000, core.queue('q').isDamaged]).toEqual([true, true, true]);
-    expect(core.logs).toContainEqual(
-      expect.objectContaining({ queue: 'q', cause: expect.stringContaining('checksum') }),
-    );
+  it('starts with a flipped bit, which costs one page, and keeps its bytes', async () => {
+    const first = await filled();
+    await first.close();
+    edit(join(first.directory, 'causeway.mdb'), flipBit);
+    const { queue, logs, store } = await openCore({}, first);
+    const taken = new Set(takeAll(queue('q')));
+    const lost = BODIES.filter((body) => !taken.has(body));
+    expect([lost.includes(BODIES[1000]), lost.length < 300, store.damagedRecords]).toEqual([true, true, 1]);
+    expect(logs).toContainEqual(expect.objectContaining({ queue: 'q', messages: lost.length }));
+    expect(readFileSync(logs.find(({ keptIn }) => keptIn).keptIn, 'latin1')).toContain(lost[0]);
+  });
+});
 
-    core.queue('q').purge();
-    core.queue('q').enqueue(message('fresh'));
-    expect(takeAll(core.queue('q'))).toEqual(['fresh']);
+describe('repairing a store', () => {
+  const pagesOf = (bytes, flags) =>
+    Array.from({ length: bytes.length / 4096 }, (_, n) => bytes.subarray(n * 4096, (n + 1) * 4096)).filter(
+      (page, n) => page.readUInt32LE() === n && page.readUInt16LE(18) === flags,
+    );
+  const lose = (change) => (path) => edit(path, change);
+
+  it.each([
+    ['nothing wrong', () => {}, 0, /^$/],
+    ['no first pages', lose((bytes) => bytes.fill(0, 0, 8192)), 0, /index/],
+    ['no upper index', lose((bytes) => pagesOf(bytes, 1).map((page) => page.fill('garbage'))), 0, /index/],
+    ['a flipped bit', lose((bytes) => (bytes[bytes.indexOf('message 1000')] ^= 1)), 10, /^1 record of queue q$/],
+    ['no journal', (path) => rmSync(`${path}-journal`), 1, /journal is missing/],
+  ])('saves the rest of one with %s, and leaves it as it is', async (_, damage, lost, report) => {
+    const first = await openCore({ q: {} });
+    for (const [n, body] of BODIES.entries()) {
+      first.queue('q').enqueue(message(body));
+      if (n % 10 === 9) await first.durable();
+    }
+    await first.close();
+    const core = await openCore({ q: {} }, first);
+    core.queue('q').enqueue(message('only in the journal'));
+    const directory = await core.crashImage();
+    damage(join(directory, 'causeway.mdb'));
+    const files = () => readdirSync(directory).map((name) => readFileSync(join(directory, name), 'base64'));
+    const before = files().join();
+    const target = tempDirectory();
+    expect((await repair(directory, target)).losses.join()).toMatch(report);
+    expect(files().join() === before).toBe(true);
+    const taken = takeAll((await openCore({}, { directory: target })).queue('q')).map((body) => body.slice(0, -1));
+    const saved = new Set(taken);
+    expect(taken).toEqual([...BODIES, 'only in the journal'].filter((body) => saved.has(body)));
+    expect(BODIES.length + 1 - taken.length).toBe(lost);
+  });
+
+  it('makes no store out of a file with nothing to read', async () => {
+    const [directory, target] = [tempDirectory(), tempDirectory()];
+    writeFileSync(join(directory, 'causeway.mdb'), Buffer.alloc(65_536, 'garbage'));
+    await expect(repair(directory, target)).rejects.toThrow(/nothing can be read/);
+    expect(readdirSync(target)).toEqual([]);
   });
 });
 

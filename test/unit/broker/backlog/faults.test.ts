@@ -86,14 +86,13 @@ describe('a backlog that is damaged while it runs', () => {
     writeFileSync(path, bytes, { flag: 'r+' });
   }
 
-  it('can be purged when the page that points to a large message is unreadable', async () => {
+  it('goes on when the page that points to a large message is damaged', async () => {
     const core = await withLargeMessage();
     const pointer = core.store.get(core.keys().findLast((key) => key[0] === KeySpace.lane));
     overwrite(core, (bytes) => {
       for (let at = bytes.indexOf(pointer); at >= 0; at = bytes.indexOf(pointer)) bytes[at + 5] ^= 1;
     });
-    expect([takeAll(core.queue('q')), core.queue('q').isDamaged]).toEqual([[], true]);
-    core.queue('q').purge();
+    expect([takeAll(core.queue('q')), core.queue('q').counts.damaged]).toEqual([[], 1]);
     await expect.poll(() => core.keys().filter((key) => key[0] === KeySpace.lane).length).toBe(1);
     core.queue('q').enqueue(message('fresh'));
     expect([await core.durable(), takeAll(core.queue('q'))]).toEqual([true, ['fresh']]);
@@ -108,12 +107,16 @@ describe('a backlog that is damaged while it runs', () => {
   it('does not deliver a large message that lacks a piece', async () => {
     const core = await withLargeMessage();
     await losePiece(core);
-    expect([takeAll(core.queue('q')).length, core.queue('q').isDamaged]).toEqual([0, true]);
+    expect([takeAll(core.queue('q')).length, core.queue('q').counts.damaged]).toEqual([0, 1]);
   });
 
   it.each([
-    ['drops it', {}, { depth: 0, isDamaged: false }],
-    ['keeps it if it is to be dead-lettered', { 'x-dead-letter-exchange': '' }, { depth: 1, isDamaged: true }],
+    ['drops it', {}, { depth: 0, counts: { expired: 1 } }],
+    [
+      'counts it as lost if it was to be dead-lettered',
+      { 'x-dead-letter-exchange': '' },
+      { depth: 0, counts: { damaged: 1 } },
+    ],
   ])('restarts without reading an unacknowledged large message, and at its deadline %s', async (_, given, after) => {
     const clock = manualClock();
     const core = await openCore({ q: given }, { clock });
@@ -135,4 +138,41 @@ describe('a backlog that is damaged while it runs', () => {
     expect([takeAll(core.queue('q')), core.queue('q').isDamaged]).toEqual([[], true]);
     overwrite(core, (bytes) => image.copy(bytes));
   });
+});
+
+it('a flipped bit in any record of a backlog costs one page at most, which is counted', async () => {
+  const disk = new SimulatedDisk();
+  const first = await openCore({ q: {} }, { disk });
+  const bodies = [];
+  for (const [page, size] of [1, 1, 1, 70_000, 1, 1].entries()) {
+    for (let n = 0; n < (size > 1 ? 1 : 3); n++) {
+      bodies.push(`${page}.${n}`.padEnd(size));
+      first.queue('q').enqueue(message(bodies.at(-1)));
+    }
+    await first.durable();
+  }
+  first.queue('q').get().ack();
+  first.queue('q').get();
+  await first.close();
+
+  const keys = disk.records.map(([key]) => key).filter(([space]) => space >= KeySpace.lane);
+  expect(keys.length).toBeGreaterThan(9);
+  for (const key of keys) {
+    const copy = disk.copy();
+    // In the checksum, so that a page still says how many messages it had.
+    copy.records.find(([other]) => other.equals(key))[1].subarray(-1)[0] ^= 1;
+    const core = await openCore({}, { disk: copy });
+    const queue = core.queue('q');
+    queue.enqueue(message('fresh'));
+    const taken = takeAll(queue).map((body) => body.replace('*', ''));
+    const lost = bodies.slice(1).filter((body) => !taken.includes(body));
+    const name = key.toString('hex');
+    expect(taken, name).toEqual([...bodies, 'fresh'].filter((body) => taken.includes(body)));
+    expect(new Set(lost.map((body) => body[0])).size, name).toBeLessThanOrEqual(1);
+    // The first page's count includes the message that was acknowledged.
+    expect(queue.counts.damaged, name).toBe(lost.length + Number(lost.includes('0.1')));
+    expect([taken.at(-1), queue.depth, queue.backlog.bytes], name).toEqual(['fresh', 0, 0]);
+    await core.close();
+    expect((await openCore({}, { disk: copy })).queue('q').depth, name).toBe(0);
+  }
 });
