@@ -1,6 +1,7 @@
 import { MalformedError } from '../message/byte-reader.js';
 import { NestingError } from '../message/field-table.js';
 import type { Cancel } from '../monitor/clock.js';
+import type { MemoryHolder } from '../monitor/memory.js';
 import type { Monitor } from '../monitor/monitor.js';
 import type { Link, LinkHandler } from '../net/link.js';
 import { Authentication } from './authentication.js';
@@ -22,7 +23,7 @@ const SILENT_BEATS_ALLOWED = 4;
  * The life of one connection: its frames, channel 0, and its end. Frames are handled strictly in order. One that
  * cannot be handled yet stays in the reader, the link is paused, and whatever it waits for calls `read` again.
  */
-export class Connection implements LinkHandler {
+export class Connection implements LinkHandler, MemoryHolder {
   readonly #server: ServerState;
   readonly #monitor: Monitor;
   readonly #onClosed: () => void;
@@ -36,6 +37,7 @@ export class Connection implements LinkHandler {
   #silentBeats = 0;
   #frameMax = MAX_FRAME_BYTES;
   #bytesBeforeLogin = 0;
+  #heldBytes = 0;
 
   constructor(
     readonly link: Link,
@@ -48,12 +50,12 @@ export class Connection implements LinkHandler {
     this.#authentication = new Authentication(server.auth, (error) => this.#fail(error));
     const { loginMs } = this.#monitor.limits;
     this.#cancelTimer = this.#monitor.clock.after(loginMs, () => {
-      this.#monitor.limitReached('loginMs', this.#client, loginMs);
+      this.#monitor.limitReached('loginMs', this.name, loginMs);
       link.destroy();
     });
   }
 
-  get #client(): string {
+  get name(): string {
     return this.#channels?.session.client ?? `${this.link.peer.address}:${this.link.peer.port}`;
   }
 
@@ -61,7 +63,7 @@ export class Connection implements LinkHandler {
     this.#silentBeats = 0;
     if (!this.#authentication.login) this.#bytesBeforeLogin += chunk.length;
     if (!this.#authentication.login && this.#bytesBeforeLogin > this.#monitor.limits.loginBytes) {
-      this.#monitor.limitReached('loginBytes', this.#client, this.#bytesBeforeLogin);
+      this.#monitor.limitReached('loginBytes', this.name, this.#bytesBeforeLogin);
       this.link.destroy();
       return;
     }
@@ -77,6 +79,7 @@ export class Connection implements LinkHandler {
     // A client may send its last frames and hang up while they still wait for their turn.
     if (this.#state === 'open') this.#read();
     this.#stop();
+    this.#account();
     this.#onClosed();
   }
 
@@ -114,13 +117,25 @@ export class Connection implements LinkHandler {
     }
     if (isStalled) this.link.pause();
     else this.link.resume();
+    this.#account();
   };
+
+  /** Unfinished frames, bodies and transactions draw on the process's memory budget. */
+  #account(): void {
+    const bytes = this.link.isClosed ? 0 : this.#frames.heldBytes + (this.#channels?.session.pendingBytes ?? 0);
+    this.#heldBytes = this.#monitor.memory.resize(this, this.#heldBytes, bytes);
+  }
+
+  evict(): void {
+    this.link.evict();
+    this.#account();
+  }
 
   #greet(): boolean {
     const header = this.#frames.take(PROTOCOL_HEADER.length);
     if (!header) return false;
     if (!header.equals(PROTOCOL_HEADER)) {
-      this.#monitor.log('warn', 'a client of the AMQP listener does not speak AMQP 0-9-1', { client: this.#client });
+      this.#monitor.log('warn', 'a client of the AMQP listener does not speak AMQP 0-9-1', { client: this.name });
       this.link.out.append(PROTOCOL_HEADER);
       this.link.end();
       return false;
@@ -212,7 +227,7 @@ export class Connection implements LinkHandler {
         this.#beatAfter(delayMs);
         return;
       }
-      this.#monitor.log('warn', 'an AMQP client missed its heartbeats', { client: this.#client });
+      this.#monitor.log('warn', 'an AMQP client missed its heartbeats', { client: this.name });
       link.destroy();
     });
   }
@@ -245,7 +260,7 @@ export class Connection implements LinkHandler {
   }
 
   #explain(cause: unknown): ConnectionError {
-    const client = this.#client;
+    const client = this.name;
     if (cause instanceof NestingError) this.#monitor.limitReached('nesting', client, this.#monitor.limits.nesting + 1);
     const error = cause instanceof MalformedError ? new ConnectionError('FRAME_ERROR', cause.message) : cause;
     if (error instanceof ConnectionError) {

@@ -53,7 +53,8 @@ export class Session {
   /** Channels with consumers that may be ready again, in the order of their turns. */
   readonly waking = new Set<{ wake(): void }>();
   isClosing = false;
-  #pendingBytes = 0;
+  /** See `hold`. */
+  pendingBytes = 0;
 
   constructor(
     readonly link: Link,
@@ -98,19 +99,19 @@ export class Session {
    * Returns a refusal if they would be too many.
    */
   hold(bytes: number): Refusal | undefined {
-    const total = this.#pendingBytes + bytes;
+    const total = this.pendingBytes + bytes;
     const { pendingBytes, messageBytes } = this.login.limits;
     const limit = Math.max(pendingBytes, messageBytes + MAX_FRAME_BYTES);
     if (total > limit) {
       this.monitor.limitReached('pendingBytes', this.client, total, pendingBytes);
       return new Refusal('PRECONDITION_FAILED', `unfinished and uncommitted publishes are over ${limit} bytes`);
     }
-    this.#pendingBytes = total;
+    this.pendingBytes = total;
     return undefined;
   }
 
   free(bytes: number): void {
-    this.#pendingBytes -= bytes;
+    this.pendingBytes -= bytes;
   }
 }
 

@@ -65,7 +65,7 @@ test('a failed commit closes the connections that wait for it, unacknowledged, a
   ]);
 });
 
-test('while the intake is closed, pings are answered and a waiting publisher is not dropped', async () => {
+test('while the store is behind, pings are answered and a waiting publisher is not dropped', async () => {
   const clock = manualClock();
   const core = await openServer({}, { clock });
   const client = await joined(core, { keepalive: 1 });
