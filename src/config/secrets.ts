@@ -1,7 +1,7 @@
 // A problem shows its line of the file. What of a line may be shown is decided from the text alone, since the YAML
 // may be broken, its indentation wrong, and the key of a password misspelt.
 
-const SECRET_WORD = /\bpa?s+w|\bpass\b|\bpwd?\b|secret|token|-----BEGIN|\$\w+\$/i;
+const SECRET_WORD = /\bpa?s+w|\bpass\b|\bpwd?\b|secret|token|authorization|api.?key|-----BEGIN|\$\w+\$/i;
 const URL_LOGIN_OR_ANCHOR = /:\S*@|[:-]\s+&\w+\s+\S/;
 const KEY = /^[\s-]*["']?([\w.-]+)["']?:(?=\s|$)/;
 
@@ -25,7 +25,7 @@ export function secretLines(lines: readonly string[]): boolean[] {
     if (depth >= 0 && line[depth] !== '#') {
       if (depth === 0) isRouting = ROUTING_SECTION.test(key);
       if (depth <= (blockDepth ?? 0) && (ROUTING_SECTION.test(key) || OTHER_SECTION.test(key))) blockDepth = undefined;
-      if (!isRouting && /^(users?|upstream|bridges|x-.*)$/i.test(key)) blockDepth ??= depth;
+      if (!isRouting && /^(users?|upstream|bridges|http|x-.*)$/i.test(key)) blockDepth ??= depth;
       if (wordDepth === undefined || depth <= wordDepth) wordDepth = hasWord && !isRouting ? depth : undefined;
     }
     if (hasWord || URL_LOGIN_OR_ANCHOR.test(line) || wordDepth !== undefined) return true;

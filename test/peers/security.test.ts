@@ -13,6 +13,7 @@ import { openAuth } from '../support/auth.js';
 import { amqpChannel, bodies, drain } from '../support/clients.js';
 import { tlsPath } from '../support/credentials.js';
 import { tempDirectory } from '../support/directory.js';
+import { freePorts } from '../support/free-ports.js';
 import { CLI, runCli, runGateway, spawnGateway } from '../support/gateway.js';
 import { dial } from '../support/listeners.js';
 import { QUEUE, SECURED, securedGateway, secureListener } from '../support/secured.js';
@@ -106,4 +107,23 @@ test('10,000 devices with hashed passwords connect at once, beside one that publ
   await good.publishAsync('up/dev1/t', '', { qos: 1 });
   await expect.poll(() => codes.length, { timeout: 90_000 }).toBe(names.length);
   expect(new Set(codes)).toEqual(new Set([0]));
+});
+
+test.each(['send-proxy', 'send-proxy-v2'])("behind HAProxy with %s, a login has the device's address", async (mode) => {
+  const gateway = await runGateway(`
+listeners: [{ url: "mqtt://127.0.0.1:0", proxyProtocol: [127.0.0.1] }]
+auth: { users: { d: { password: right, role: r } }, roles: { r: {} } }`);
+  const [port] = await freePorts(1);
+  const path = join(tempDirectory(), 'haproxy.cfg');
+  const timeouts = ['connect', 'client', 'server'].map((name) => `  timeout ${name} 5s`);
+  const server = `  server gateway 127.0.0.1:${gateway.port('mqtt')} ${mode}`;
+  writeFileSync(path, ['listen mqtt', `  bind 127.0.0.1:${port}`, ...timeouts, server, ''].join('\n'));
+  const haproxy = spawn('/usr/sbin/haproxy', ['-db', '-f', path], { stdio: 'ignore' });
+  onTestFinished(() => haproxy.kill() && undefined);
+  const args = `-h 127.0.0.1 -p ${port} -A 127.0.0.7 -u d -P wrong -t t -n`.split(' ');
+  const refusal = async () => {
+    await run('mosquitto_pub', args).catch(() => {});
+    return gateway.logs.find(({ msg }) => msg === 'login refused');
+  };
+  await expect.poll(refusal, { timeout: 5000 }).toMatchObject({ address: '127.0.0.7' });
 });

@@ -55,6 +55,8 @@ export class HookedClient extends Duplex {
   readonly #request: Connect;
   readonly #client: Client;
   readonly #closed: () => void;
+  /** The first thing that aedes writes is its CONNACK, perhaps in pieces. */
+  #written: Buffer | undefined = Buffer.alloc(0);
   #decide!: (code: number) => void;
 
   /** `closed` is called if the application closes the client. `upgrade` becomes `client.req`. */
@@ -99,9 +101,15 @@ export class HookedClient extends Duplex {
   }
 
   /** Resolves to the publish as the hook has left it. As in aedes, a refusal ends the connection. */
-  async authorizePublish(publish: Publish): Promise<Publish> {
-    const { properties, ...fields } = publish;
-    const packet = { cmd: 'publish', dup: false, ...fields, properties: properties.message } as PublishPacket;
+  async authorizePublish(publish: Publish & { readonly id?: number }): Promise<Publish> {
+    const { properties, id, ...fields } = publish;
+    const packet = {
+      cmd: 'publish',
+      dup: false,
+      ...fields,
+      ...(id && { messageId: id }),
+      properties: properties.message,
+    } as PublishPacket;
     await this.#ask((answer) => this.#hooks.aedes.authorizePublish(this.#client, packet, answer)).catch(refuse);
     if (!isTopic(packet.topic)) throw new Error('authorizePublish has left an invalid topic');
     const payload = Buffer.isBuffer(packet.payload) ? packet.payload : Buffer.from(packet.payload);
@@ -121,9 +129,6 @@ export class HookedClient extends Duplex {
   release(): void {
     this.#client.close();
   }
-
-  /** The first thing that aedes writes is its CONNACK, perhaps in pieces. */
-  #written: Buffer | undefined = Buffer.alloc(0);
 
   override _write(chunk: Buffer, _encoding: string, done: () => void): void {
     this.#written &&= Buffer.concat([this.#written, chunk]);

@@ -5,6 +5,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
+import { parseConfig } from '../../../src/config/load.js';
 import { amqpChannel } from '../../support/clients.js';
 import { manualClock } from '../../support/clock.js';
 import { problemsOf } from '../../support/config-check.js';
@@ -151,4 +152,9 @@ test('check warns of an empty password file, and of a user that it leaves withou
   expect(problemsOf(yaml, directory).join('\n')).toMatch(
     /warning: the password file is empty.*\n.*warning: .*cannot log in/,
   );
+});
+
+test("a problem near the login service's headers does not show them", () => {
+  const yaml = 'auth:\n  http:\n    url: https://accounts.example/\n    headers:\n      x key: hunter2\n';
+  expect(() => parseConfig(yaml)).toThrow(/^(?!.*hunter2).*a header has a name/s);
 });
