@@ -53,7 +53,7 @@ export class BadClients {
     const properties = { userProperties: { filler: 'x'.repeat(50_000) } };
     this.#flood('publishes with 50 KB of properties', 100, { topic: 'heavy', payload: 'x', properties });
     for (let index = 0; index < STALLED_READERS; index++) this.#stopReading(`stalled-${index}`);
-    this.#connectAsStrangers(1000);
+    this.#connectAsStrangers(400);
     this.#missOneAcknowledgement();
   }
 

@@ -12,6 +12,7 @@ import { Volume } from './volume.js';
 
 const DEVICES = 50;
 const TICK_MS = 10;
+const MAX_CATCH_UP_MS = 200;
 const LARGE_BYTES = 1024 * 1024;
 
 /** The machine that bad clients must not exhaust, and the share of their rate that the good ones must keep. */
@@ -33,11 +34,14 @@ async function startTraffic(trial: Trial, server: Causeway, account: Account, op
   const backend = new Backend(trial, server, account);
   const devices = Array.from({ length: DEVICES }, (_, index) => new Device(trial, server, account, index));
   await Promise.all(devices.map((device) => device.subscribe()));
-  let [owed, visitors, running] = [0, 0, true];
+  let [owed, visitors, running, tickedAt] = [0, 0, true, performance.now()];
   const chance = (perSecond: number) => random() < (perSecond * TICK_MS) / 1000;
   trial.every(TICK_MS, () => {
     if (!running) return;
-    for (owed += (options.rate * TICK_MS) / 1000; owed >= 1; owed--) {
+    // A late tick makes up for the delay, or this process's own load would read as a slower gateway.
+    const elapsedMs = Math.min(performance.now() - tickedAt, MAX_CATCH_UP_MS);
+    tickedAt = performance.now();
+    for (owed += (options.rate * elapsedMs) / 1000; owed >= 1; owed--) {
       const [path, device] = [pick(random, PATHS), pick(random, devices)];
       const size = 16 + Math.floor(random() * (random() < 0.002 ? LARGE_BYTES : 500));
       const priority = pick(random, [0, 0, 2, 5]);
