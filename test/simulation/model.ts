@@ -87,6 +87,8 @@ export class Model {
   readonly upsets: number[] = [];
   /** When a replay or a change of routes let new messages overtake old ones. */
   readonly reorderings: number[] = [];
+  /** When an operator first asked for expired messages to be replayed. */
+  revivedAt = Infinity;
   /** When everything had drained. The connections that end after it excuse nothing. */
   drainedAt = Infinity;
   readonly #destinations: Destination[] = [];
@@ -129,7 +131,7 @@ export class Model {
       throw new Violation(`astray: ${message} reached ${destination.name}`, [message]);
     }
     const lateMs = arrival.writtenAt - (message.acknowledgedAt + message.ttlMs);
-    if (lateMs > ROUNDING_MS && message.sends === 1) {
+    if (lateMs > ROUNDING_MS && message.sends === 1 && arrival.at < this.revivedAt) {
       const text = `expired: ${message} was sent to ${destination.name} ${Math.round(lateMs)} ms after it expired`;
       throw new Violation(text, [message]);
     }

@@ -14,9 +14,6 @@ for (const folder of ['features', 'faults']) {
   }
 }
 
-/** These find faults that are not mended yet, so they run only when they are asked for. */
-const LEFT_OUT = ['floods'];
-
 let current: World | undefined;
 for (const event of ['uncaughtException', 'unhandledRejection']) {
   process.on(event, (error) => {
@@ -30,9 +27,7 @@ export function partsOf(seed: number): Set<string> {
   // With no fault to excuse anything, the model is at its strictest.
   const hasFaults = randomFor(`${seed} faults`).chance(0.8);
   const isDrawn = (name, { odds, isFault }) => randomFor(`${seed} ${name}?`).chance(odds) && (hasFaults || !isFault);
-  return new Set(
-    [...PARTS].filter(([name, part]) => isDrawn(name, part) && !LEFT_OUT.includes(name)).map(([name]) => name),
-  );
+  return new Set([...PARTS].filter(([name, part]) => isDrawn(name, part)).map(([name]) => name));
 }
 
 /** Resolves to the world as it ended, with its `failure` if there is one. */

@@ -124,6 +124,7 @@ export class World {
 
   /** It connects at the start, and is online again once the faults stop, unless `comesBack` is false. */
   device(name: string, { comesBack = true, ...options } = {}): Device {
+    if (this.clients.some((client) => client.name === name)) throw new Error(`two features have a device ${name}`);
     const random = this.#random;
     const device = new Device(this, name, {
       version: random.pick([4, 5]),

@@ -8,8 +8,10 @@ export function setUp(world, random) {
   const { gateway, model, time } = world;
   const replay = async () => {
     model.reorderings.push(time.now);
-    world.note('a replay begins');
-    const answer = await gateway.ask('/api/replay', { queue: 'rejected' });
+    const includeExpired = random.chance(0.3);
+    if (includeExpired) model.revivedAt = Math.min(model.revivedAt, time.now);
+    world.note(`a replay begins${includeExpired ? ', of expired messages too' : ''}`);
+    const answer = await gateway.ask('/api/replay', { queue: 'rejected', includeExpired });
     model.reorderings.push(time.now);
     world.note(`the replay ends: ${JSON.stringify(answer)}`);
     return answer;

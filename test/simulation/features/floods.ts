@@ -22,7 +22,8 @@ export function setUp(world, random) {
   world.mayFailAgain = true;
 
   for (const [name, to] of Object.entries({ babble: [], torrent: [destination] })) {
-    const device = world.device(name, { comesBack: false, mayBeDismissed: true });
+    // With no keepalive, a close behind unread publishes would show only when reading resumes.
+    const device = world.device(name, { keepalive: 5, comesBack: false, mayBeDismissed: true });
     const messages = [];
     world.sometimes(random, random.between(10, 20), () => {
       messages.push(model.message({ to, size: SIZE }));

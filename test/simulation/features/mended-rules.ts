@@ -31,7 +31,7 @@ export function setUp(world, random) {
   const audit = queue('audit');
   const requests = queue('requests', { maySetAside: true });
 
-  const device = world.device('meter', { version: 5, isPersistent: true });
+  const device = world.device('gas-meter', { version: 5, isPersistent: true });
   world.sometimes(random, random.between(2, 10), () => {
     const qos = random.pick([1, 2]);
     if (random.chance(0.6)) device.publish('meter/1', model.message({ to: [billing, audit] }), { qos });

@@ -21,6 +21,8 @@ export function setUp(world, random) {
   const camera = world.device('camera');
   for (let frame = 1; frame <= 36; frame++) {
     world.at(frame * 200, () => {
+      // A burst of frames that had waited would be too much for the link of the one that reads, too.
+      if (!camera.isIdle) return;
       const where = (isSubscribed) =>
         viewers.filter((one) => one.isSubscribed === isSubscribed).map(({ destination }) => destination);
       camera.publish('video', model.message({ to: where(true), mayReach: where(false), size: 60_000 }));
