@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=causeway.schema.json
 # Sparkplug B: spBv1.0/GROUP/TYPE/NODE, then /DEVICE for a device. The Protobuf bodies pass through untouched.
 # A node's births, data and deaths make sense only in order, so they share one queue with no priorities.
+# To route single metrics by their names and values, see "Sparkplug B" in docs/reference/codecs.md.
 dataDir: ../data/sparkplug
 
 exchanges:
@@ -48,6 +49,11 @@ rules:
     routingKey: STATE.${host}
     contentType: application/json
 
+  - name: older-hosts # before Sparkplug 3.0, with ONLINE or OFFLINE as text
+    topic: STATE/+host
+    exchange: sparkplug
+    routingKey: STATE.${host}
+
 downlink:
   - name: commands
     queue: sparkplug.outgoing
@@ -64,4 +70,7 @@ tests:
     queues: [sparkplug.stream, sparkplug.lifecycle]
   - topic: spBv1.0/STATE/scada
     payload: { online: true, timestamp: 1700000000000 }
+    queues: [sparkplug.stream]
+  - topic: STATE/scada
+    payload: ONLINE
     queues: [sparkplug.stream]

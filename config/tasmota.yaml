@@ -48,12 +48,12 @@ rules:
 
   - name: overload
     topic: tele/+device/SENSOR
-    when: type(payload.ENERGY.Power) == double && payload.ENERGY.Power > 3000 # several channels give a list
+    when: max(payload.ENERGY.Power) > 3000 # several channels give a list
     exchange: tasmota
     routingKey: alert.overload.${device}
     priority: 9
     headers:
-      watts: ${payload.ENERGY.Power}
+      watts: ${max(payload.ENERGY.Power)}
 
 downlink:
   - name: commands
@@ -70,6 +70,13 @@ tests:
     priority: 9
   - topic: tele/relay-2/SENSOR
     payload: { ENERGY: { Power: [12, 30] } }
+    queues: [tasmota.telemetry]
+  - topic: tele/relay-2/SENSOR
+    payload: { ENERGY: { Power: [12, 3300] } }
+    queues: [tasmota.telemetry, tasmota.alerts]
+  - name: a sensor that has failed
+    topic: tele/attic/SENSOR
+    payload: '{"AM2301":{"Temperature":nan,"Humidity":null}}'
     queues: [tasmota.telemetry]
   - topic: tele/cellar/SENSOR
     payload: { DS18B20: { Temperature: 11.2 } }

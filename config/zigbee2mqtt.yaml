@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=causeway.schema.json
 # Zigbee2MQTT on this machine, with its default base topic: set its mqtt.server to mqtt://127.0.0.1:1883.
-# The rules take friendly names that hold no /.
+# A friendly name is one word of a routing key, even if it holds a /. In the key of a command, write . for its /.
 dataDir: ../data/zigbee2mqtt
 
 exchanges:
@@ -33,31 +33,39 @@ rules:
     routingKey: bridge.${rest}
     stop: true
 
-  - name: state
-    topic: zigbee2mqtt/+device
+  - name: availability
+    topic: zigbee2mqtt/#path
+    when: path.endsWith("/availability")
     exchange: zigbee
-    routingKey: state.${device}
+    routingKey: availability.${path.substring(0, path.lastIndexOf("/"))}
+    stop: true
+
+  # Other clients' commands share these topics, and so do single attributes, which are not JSON objects.
+  - name: state
+    topic: zigbee2mqtt/#path
+    let: &device
+      name: ${string(path)}
+      isState: ${payloadText.startsWith("{") && !path.matches("/(set|get)(/|$)")}
+    when: isState || payloadText == "" # an empty payload clears a retained state
+    exchange: zigbee
+    routingKey: state.${name}
     contentType: application/json
 
   - name: danger
-    topic: zigbee2mqtt/+device
-    # An empty payload only clears a retained state. A field that a device lacks counts as false.
-    when: payloadText != "" && (payload.smoke || payload.gas || payload.water_leak)
+    topic: zigbee2mqtt/#path
+    let: *device
+    when: isState && ["smoke", "gas", "carbon_monoxide", "water_leak"].exists(alarm, payload[alarm] == true)
     exchange: zigbee
-    routingKey: alert.danger.${device}
+    routingKey: alert.danger.${name}
     priority: 10
 
   - name: low-battery
-    topic: zigbee2mqtt/+device
-    when: payloadText != "" && payload.battery < 15
+    topic: zigbee2mqtt/#path
+    let: *device
+    when: isState && (payload.battery < 15 || payload.battery_low == true)
     exchange: zigbee
-    routingKey: alert.battery.${device}
+    routingKey: alert.battery.${name}
     priority: 2
-
-  - name: availability
-    topic: zigbee2mqtt/+device/availability
-    exchange: zigbee
-    routingKey: availability.${device}
 
 downlink:
   - name: commands
@@ -80,6 +88,18 @@ tests:
     topic: zigbee2mqtt/hall
     payload: { smoke: null, battery: null }
     queues: [zigbee.states]
+  - topic: zigbee2mqtt/cellar/smoke alarm
+    payload: { smoke: true, battery: "100.00" }
+    queues: [zigbee.states, zigbee.alerts]
+    routingKey: alert.danger.cellar/smoke alarm
+  - name: a command is no state
+    topic: zigbee2mqtt/cellar/smoke alarm/set
+    payload: { smoke: true }
+    queues: []
+  - topic: zigbee2mqtt/cellar/smoke alarm/availability
+    payload: { state: online }
+    queues: [zigbee.events]
+    routingKey: availability.cellar/smoke alarm
   - topic: zigbee2mqtt/door/availability
     payload: { state: offline }
     queues: [zigbee.events]

@@ -111,6 +111,12 @@ export interface RuleAnswer {
   readonly exchange: string;
   readonly matched: number;
   readonly rejected: number;
+  /** Messages that `dedupe`, `onChange` or `silence` held back. */
+  readonly filtered: number;
+  /** Keys that went silent. */
+  readonly alarms: number;
+  /** Keys that it remembers. */
+  readonly keys: number;
 }
 
 /** What the routing keys of one rule can reach. */
@@ -221,12 +227,24 @@ export interface MessageAnswer {
   readonly body: BodyPreview;
 }
 
+/** What one step of a rule did. */
+export interface StepAnswer {
+  readonly step: string;
+  readonly result: string;
+}
+
 export interface RouteAnswer {
   readonly rule: string | undefined;
   readonly exchange: string;
   readonly routingKey: string;
   readonly queues: readonly string[];
   readonly reason: string | undefined;
+  /** Set where the rule has made a new one. */
+  readonly body?: BodyPreview | undefined;
+  /** Only a rule's first route has them. */
+  readonly steps?: readonly StepAnswer[] | undefined;
+  /** Set, in place of a message, to how many the rule held back. */
+  readonly filtered?: number;
 }
 
 export interface PublishEvent {
@@ -239,6 +257,8 @@ export interface PublishEvent {
   readonly retain: boolean;
   readonly body: BodyPreview;
   readonly routes: readonly RouteAnswer[];
+  /** How many more there were. */
+  readonly moreRoutes?: number;
 }
 
 /** One line of `/api/tail`. */
@@ -269,18 +289,29 @@ export type SendAnswer = Readonly<Record<'queues' | 'refused', readonly string[]
 
 export interface ExplainedRule {
   readonly name: string;
-  readonly result: 'matched' | 'rejected' | 'skipped';
+  readonly result: 'matched' | 'filtered' | 'rejected' | 'skipped';
   readonly reason: string;
-  readonly message?: {
-    readonly exchange: string;
-    readonly routingKey: string;
-    readonly priority: number | undefined;
-    readonly headers: Fields;
-    readonly bindings: readonly ExplainedStep[];
-    /** The queues that are full and would refuse it, and where it would go instead. */
-    readonly overflows?: readonly { readonly queue: string; readonly instead: readonly string[] }[];
-    readonly queues: readonly string[];
-  };
+  readonly steps?: readonly StepAnswer[];
+  /** The first of `messages`. */
+  readonly message?: ExplainedMessage;
+  readonly messages?: readonly ExplainedMessage[];
+  /** How many it makes beyond those. */
+  readonly moreMessages?: number;
+  /** What a `silence` rule would send if nothing followed. */
+  readonly alarm?: ExplainedMessage;
+}
+
+export interface ExplainedMessage {
+  readonly exchange: string;
+  readonly routingKey: string;
+  readonly priority: number | undefined;
+  readonly headers: Fields;
+  readonly bindings: readonly ExplainedStep[];
+  /** The queues that are full and would refuse it, and where it would go instead. */
+  readonly overflows?: readonly { readonly queue: string; readonly instead: readonly string[] }[];
+  readonly queues: readonly string[];
+  /** Set where the rule makes a new one. */
+  readonly body: BodyPreview | undefined;
 }
 
 export interface ExplainedStep {

@@ -59,6 +59,9 @@ function routingFamilies(observed: Observed, status: StatusAnswer): Family[] {
   return [
     ['rule_matched_total', 'Publishes that a rule matched.', byRule((rule) => rule.matched)],
     ['rule_rejected_total', 'Publishes that a rule could not be applied to.', byRule((rule) => rule.rejected)],
+    ['rule_filtered_total', 'Messages that dedupe, onChange or silence held back.', byRule((rule) => rule.filtered)],
+    ['rule_alarms_total', 'Keys that went silent.', byRule((rule) => rule.alarms)],
+    ['rule_keys', 'Keys that a rule remembers.', byRule((rule) => rule.keys)],
     ['downlink_sent_total', 'Commands that a downlink rule sent.', byDownlink((rule) => rule.sent)],
     ['exchange_received_total', 'Messages routed through an exchange.', byExchange((exchange) => exchange.received)],
     ['rejected_bytes', 'What causeway.rejected holds.', status.setAside.bytes],

@@ -3,6 +3,7 @@ import type { Broker } from '../broker/broker.js';
 import type { Pressure } from '../broker/storage.js';
 import type { DevicePublish } from '../message/device-publish.js';
 import type { LogFields } from '../monitor/monitor.js';
+import type { StepTrace } from '../rules/trace.js';
 import type {
   ConsumerAnswer,
   DeviceAnswer,
@@ -20,6 +21,12 @@ import type {
 } from './answers.js';
 import type { ReplayRequest } from './requests.js';
 
+/** A route as it happens. It is put in words only if a tail shows it. */
+export interface SeenRoute extends Omit<RouteAnswer, 'body' | 'steps'> {
+  readonly body?: Buffer | undefined;
+  readonly steps?: readonly StepTrace[] | undefined;
+}
+
 /** What the HTTP adapter sees of a running gateway. */
 export interface Observed {
   readonly broker: Broker;
@@ -30,7 +37,7 @@ export interface Observed {
     readonly space: Omit<StatusAnswer['store'], 'pressure' | 'damagedRecords'>;
     onCommit: ((seconds: number) => void) | undefined;
   };
-  readonly uplink: { onPublish: ((publish: DevicePublish, routes: readonly RouteAnswer[]) => void) | undefined };
+  readonly uplink: { onPublish: ((publish: DevicePublish, routes: readonly SeenRoute[]) => void) | undefined };
   readonly mqtt: {
     readonly counts: StatusAnswer['mqtt'];
     readonly retained: {

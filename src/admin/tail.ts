@@ -1,14 +1,17 @@
 import type { ServerResponse } from 'node:http';
 import type { DevicePublish } from '../message/device-publish.js';
 import type { Cancel, Clock } from '../monitor/clock.js';
+import { describeStep } from '../rules/trace.js';
 import { isHiddenFrom } from '../topic/filter.js';
 import { WordTrie } from '../topic/word-trie.js';
-import type { RouteAnswer, TailEvent } from './answers.js';
-import type { Observed } from './observed.js';
+import type { TailEvent } from './answers.js';
+import type { Observed, SeenRoute } from './observed.js';
 import { preview } from './preview.js';
 import { HttpError, type TailQuery } from './requests.js';
 
 const MAX_WATCHERS = 8;
+/** Of one publish, and of the steps of one rule. */
+const MAX_ROUTES = 50;
 const MAX_EVENTS_PER_SECOND = 1000;
 /** Both what one watcher is sent in a second, and what may wait for it. */
 const MAX_OUTPUT_BYTES = 1024 * 1024;
@@ -71,7 +74,7 @@ class Watcher {
     this.#tick();
   }
 
-  show({ client, topic, qos, retain, payload }: DevicePublish, routes: readonly RouteAnswer[]): void {
+  show({ client, topic, qos, retain, payload }: DevicePublish, routes: readonly SeenRoute[]): void {
     const { filter, bodyBytes } = this.#query;
     if (filter !== undefined && isHiddenFrom(filter, topic)) return;
     if (this.#eventsLeft-- <= 0 || this.#bytesLeft <= 0) {
@@ -89,7 +92,14 @@ class Watcher {
       qos,
       retain,
       body,
-      routes,
+      routes: routes.slice(0, MAX_ROUTES).map((route) => ({
+        ...route,
+        body: route.body && preview(route.body, bodyBytes),
+        steps: route.steps?.length
+          ? route.steps.slice(0, MAX_ROUTES).map((step) => describeStep(step, bodyBytes))
+          : undefined,
+      })),
+      ...(routes.length > MAX_ROUTES && { moreRoutes: routes.length - MAX_ROUTES }),
     });
   }
 

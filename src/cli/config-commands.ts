@@ -30,6 +30,10 @@ export function addConfigCommands(program: Command): void {
     .argument('<topic>', 'an MQTT topic, such as site/oslo/fridge-1/alarm')
     .option('-p, --payload <text>', 'the payload, such as \'{"severity":9}\'')
     .addOption(new Option('--payload-file <file>', 'read the payload from a file').conflicts('payload'))
+    .addOption(new Option('--payload-hex <digits>', 'a binary payload').conflicts(['payload', 'payloadFile']))
+    .addOption(
+      new Option('--payload-base64 <text>', 'a binary payload').conflicts(['payload', 'payloadFile', 'payloadHex']),
+    )
     .addOption(new Option('-q, --qos <level>', 'the quality of service').choices(['0', '1', '2']).default('1'))
     .option('-r, --retain', 'set the retain flag')
     .option('--from <bridge>', 'the bridge that it comes through, in place of a device')

@@ -1,9 +1,11 @@
+import { formatBody } from '../admin/dashboard/format.js';
 import type { Config } from '../config/config.js';
-import { type ExplainedMessage, explain, type Step } from '../gateway/explain.js';
+import { type ExplainedMessage, type ExplainedRule, explain, type Step } from '../gateway/explain.js';
+import { readBytes } from '../message/byte-text.js';
 import { readOptionFile } from './option-file.js';
 import { paint, printable } from './terminal.js';
 
-const COLOURS = { matched: 'green', rejected: 'red', skipped: 'gray' } as const;
+const COLOURS = { matched: 'green', filtered: 'yellow', rejected: 'red', skipped: 'gray' } as const;
 const ASSUMED =
   'Assumed: it is allowed, any user name was proved by a login, no one subscribes, and no queue is full.\n' +
   '`causeway publish --dry-run` asks the running gateway instead.';
@@ -11,6 +13,8 @@ const ASSUMED =
 interface ExplainOptions {
   readonly payload?: string;
   readonly payloadFile?: string;
+  readonly payloadHex?: string;
+  readonly payloadBase64?: string;
   readonly qos: string;
   readonly retain?: boolean;
   readonly from?: string;
@@ -22,11 +26,11 @@ interface ExplainOptions {
 }
 
 export function showExplanation(config: Config, topic: string, options: ExplainOptions): void {
-  const { payloadFile, contentType, property } = options;
+  const { contentType, property } = options;
   const explanation = explain(config, {
     ...options,
     topic,
-    payload: payloadFile === undefined ? options.payload : readOptionFile('--payload-file', payloadFile),
+    payload: payloadOf(options),
     qos: Number(options.qos) as 0 | 1 | 2,
     properties: { ...(contentType !== undefined && { contentType }), ...(property && { userProperties: property }) },
   });
@@ -35,19 +39,45 @@ export function showExplanation(config: Config, topic: string, options: ExplainO
     return;
   }
 
-  for (const { name, result, reason, message } of explanation.rules) {
+  for (const rule of explanation.rules) {
+    const { name, result, reason } = rule;
     console.log(`${paint(COLOURS[result], result.padEnd(8))} ${paint('bold', printable(name))}: ${printable(reason)}`);
-    for (const [label, value] of message ? details(message) : []) {
-      console.log(`${' '.repeat(9)}${paint('gray', label.padEnd(13))}${printable(value)}`);
+    for (const [label, value] of rowsOf(rule)) {
+      console.log(`${' '.repeat(9)}${paint('gray', `${printable(label).padEnd(12)} `)}${printable(value)}`);
     }
   }
-  const queues = explanation.queues.map(printable).join(', ') || 'none; it is only retained';
+  const queues =
+    explanation.queues.map(printable).join(', ') || (options.retain ? 'none; it is only retained' : 'none');
   console.log(`\n${paint('bold', 'Queues:')} ${queues}`);
   console.log(paint('gray', ASSUMED));
 }
 
+function payloadOf({ payload, payloadFile, payloadHex, payloadBase64 }: ExplainOptions): string | Buffer | undefined {
+  if (payloadFile !== undefined) return readOptionFile('--payload-file', payloadFile);
+  const text = payloadHex ?? payloadBase64;
+  if (text === undefined) return payload;
+  const encoding = payloadHex === undefined ? 'base64' : 'hex';
+  const bytes = readBytes(text, encoding);
+  if (!bytes) throw new Error(`--payload-${encoding} is not ${encoding}`);
+  return bytes;
+}
+
+function rowsOf({
+  steps = [],
+  messages = [],
+  moreMessages = 0,
+  alarm,
+}: ExplainedRule): [label: string, value: string][] {
+  const rows = steps.map(({ step, result }): [string, string] => [step, result]);
+  for (const [index, message] of (alarm ? [alarm] : messages).entries()) {
+    if (messages.length > 1) rows.push(['message', `${index + 1} of ${messages.length + moreMessages}`]);
+    rows.push(...details(message));
+  }
+  return rows;
+}
+
 function details(message: ExplainedMessage): [label: string, value: string][] {
-  const { exchange, routingKey, priority, contentType, headers, bindings, queues } = message;
+  const { exchange, routingKey, priority, contentType, body, headers, bindings, queues } = message;
   const rows: [string, string][] = [
     ['exchange', exchange || '(the default exchange)'],
     ['routing key', routingKey],
@@ -55,6 +85,7 @@ function details(message: ExplainedMessage): [label: string, value: string][] {
   ];
   if (priority !== undefined) rows.push(['priority', String(priority)]);
   if (contentType !== undefined) rows.push(['content type', contentType]);
+  if (body) rows.push(['body', formatBody(body)]);
   for (const step of bindings) rows.push(['binding', describe(step)]);
   return [...rows, ['queues', queues.join(', ') || 'none: no binding matches']];
 }

@@ -39,16 +39,36 @@ async function* describeEvents(lines: AsyncIterable<string>, { count = Infinity,
   }
 }
 
-function describePublish({ at, topic, clientId, username, qos, retain, body, routes }: PublishEvent): string {
+function describePublish({
+  at,
+  topic,
+  clientId,
+  username,
+  qos,
+  retain,
+  body,
+  routes,
+  moreRoutes,
+}: PublishEvent): string {
   const time = `${new Date(at).toTimeString().slice(0, 8)}.${String(at % 1000).padStart(3, '0')}`;
   const sender = `${clientId}${username === undefined ? '' : ` (${username})`}, QoS ${qos}${retain ? ', retained' : ''}`;
   const head = [paint('gray', time), paint('bold', printable(topic)), paint('gray', printable(`from ${sender}`))];
-  const outcomes = routes.length > 0 ? routes.map(describeRoute) : [paint('gray', 'no rule matched')];
+  const outcomes = routes.length > 0 ? routes.flatMap(linesOf) : [paint('gray', 'no rule matched')];
+  if (moreRoutes) outcomes.push(paint('gray', `and ${formatCount(moreRoutes)} more`));
   return `${[...head, printable(formatBody(body))].join(' ')}\n${outcomes.map((text) => `    ${text}\n`).join('')}`;
 }
 
-function describeRoute({ rule, exchange, routingKey, queues, reason }: RouteAnswer): string {
+function linesOf(route: RouteAnswer): string[] {
+  const { steps = [], body } = route;
+  return [
+    ...steps.map(({ step, result }) => paint('gray', printable(`${step}: ${result}`))),
+    describeRoute(route) + (body ? ` ${printable(formatBody(body))}` : ''),
+  ];
+}
+
+function describeRoute({ rule, exchange, routingKey, queues, reason, filtered }: RouteAnswer): string {
   const origin = rule === undefined ? '' : `rule ${printable(rule)} `;
+  if (filtered) return `${origin}${paint('yellow', `held back ${formatCount(filtered)}`)}`;
   const reached = printable(queues.join(', ') || 'no queue');
   if (reason !== undefined) return `${origin}→ ${paint('red', `${reached}: ${printable(reason)}`)}`;
   if (rule === undefined) return `→ ${paint('yellow', reached)}`;

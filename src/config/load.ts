@@ -9,6 +9,7 @@ import { buildAuth } from './sections/auth.js';
 import { buildBridges } from './sections/bridges.js';
 import { ExchangeNames } from './sections/exchange-names.js';
 import { buildListeners } from './sections/listeners.js';
+import { Mapping } from './sections/mapping.js';
 import { buildDownlink, buildRules, DEFAULT_EXCHANGE } from './sections/rules.js';
 import { buildTopology } from './sections/topology.js';
 import { buildUpstream } from './sections/upstream.js';
@@ -84,13 +85,14 @@ export function draft(
   const presence = settings.presence && { exchange: settings.presence.exchange ?? DEFAULT_EXCHANGE };
   if (presence) new ExchangeNames(settings, report).checkPublishable(['presence', 'exchange'], presence.exchange);
   const limits = { ...DEFAULT_LIMITS, ...Object.fromEntries(valid(settings.limits)) };
+  const mapping = new Mapping(settings, limits, files);
   const config = {
     listeners: buildListeners(settings, files, report),
     dataDir: resolve(directory, settings.dataDir ?? 'data'),
     vhost: settings.vhost ?? '/',
     declarations: buildTopology(settings, report),
-    rules: buildRules(settings, limits, report),
-    downlink: buildDownlink(settings, limits, report),
+    rules: buildRules(settings, mapping),
+    downlink: buildDownlink(settings, mapping),
     presence,
     bridges: buildBridges(settings, files, report),
     upstream: buildUpstream(settings, files, report),

@@ -3,12 +3,15 @@
 import { z } from 'zod';
 import { amqpPatternProblem, hashProblem, roleFilterProblem, serviceUrlProblem } from '../auth/validation.js';
 import { EXCHANGE_TYPES } from '../broker/specs.js';
+import { readBytes } from '../message/byte-text.js';
 import { MAX_TABLE_DEPTH } from '../message/field-table.js';
 import { CLIENT_LIMITS, DEFAULT_LIMITS, type LimitName } from '../monitor/limits.js';
 import { networkProblem } from '../net/proxy-protocol.js';
 import { fillEnv } from '../rules/environment.js';
 import { isTopic } from '../topic/filter.js';
+import { codecs, payloadSteps, tables, uplinkSteps } from './mapping-schema.js';
 import {
+  about,
   block,
   checkedText,
   duration,
@@ -16,6 +19,7 @@ import {
   flag,
   flagOr,
   integer,
+  invalid,
   lengthProblem,
   list,
   named,
@@ -25,13 +29,9 @@ import {
   setting,
   shortText,
   size,
+  TEN_YEARS,
   text,
 } from './values.js';
-
-/** RabbitMQ's bound on every time to live. */
-const TEN_YEARS = '3650d';
-
-const about = <T extends z.ZodType>(schema: T, description: string) => schema.optional().describe(description);
 
 /** Text with expressions in it, which is compiled later. */
 const template = setting({ type: 'string' }, readLine);
@@ -134,6 +134,9 @@ const rule = block({
   ),
   headers: about(named(anyValue), 'Headers to set. Values may hold ${…}.'),
   contentType: about(template, "Takes the place of the device's content type."),
+  messageId: about(template, 'May hold ${…}. Default: an id that the gateway makes.'),
+  ...payloadSteps,
+  ...uplinkSteps,
   stop: about(flag, 'Once this rule has fired, later ones do not.'),
 });
 
@@ -144,6 +147,7 @@ const downlink = block({
   topic: about(template, 'May hold ${…}. Default: the routing key translated back.'),
   qos: about(qos, 'Default: 1.'),
   retain: about(flag, 'Publishes every message as retained.'),
+  ...payloadSteps,
 });
 
 const bridge = block({
@@ -269,19 +273,32 @@ const payload = setting({}, (value) =>
     : JSON.stringify(value, (_, item) => (typeof item === 'string' ? fillEnv(item) : item)),
 );
 
-const test = block({
-  name: about(text, 'Names the test in the output of causeway check.'),
+const bytesIn = (encoding: 'hex' | 'base64') =>
+  setting({ type: 'string' }, (value) => readBytes(readSource(value), encoding) ?? invalid(`this is not ${encoding}`));
+
+const publish = {
   topic: checkedText((topic) => (isTopic(topic) ? undefined : 'expected a topic, which holds no + or #')),
   payload: about(payload, 'Text or a number is sent as written, and anything else as JSON.'),
+  payloadHex: about(bytesIn('hex'), 'A binary payload, in place of payload.'),
+  payloadBase64: about(bytesIn('base64'), 'A binary payload, in place of payload.'),
   qos: about(qos, 'Default: 1.'),
   retain: flag.optional(),
   from: about(filledText, 'The bridge that it comes through. Default: a device sends it.'),
   clientId: text.optional(),
   username: text.optional(),
+  claims: about(named(anyValue), 'What its login says of it, as client.claims.'),
   userProperties: about(named(text), 'MQTT 5 user properties.'),
+};
+
+const test = block({
+  name: about(text, 'Names the test in the output of causeway check.'),
+  given: about(list(block(publish)), 'Earlier publishes, for what rules remember.'),
+  ...publish,
   queues: list(text).describe('Exactly the queues that it must reach.'),
   routingKey: about(text, 'One of its messages must have this routing key.'),
   priority: about(integer(0, 255), 'One of its messages must have this priority.'),
+  body: about(payload, 'One of its messages must have this body. JSON is compared by value.'),
+  messages: about(integer(0), 'The rules must make this many messages of it.'),
 });
 
 function directoryProblem(path: string): string | undefined {
@@ -298,6 +315,8 @@ export const SCHEMA = block({
   ),
   exchanges: about(named(exchange), 'Exchanges by name, beside the built-in amq.*.'),
   queues: about(named(queue), 'Durable queues by name.'),
+  codecs: about(codecs, 'Codecs by name, beside json, text, bytes, cbor, msgpack, gzip and sparkplug.'),
+  tables: about(tables, 'Files that expressions read as tables.NAME[KEY].'),
   rules: about(list(rule), 'Devices to backends. Default: every topic goes to amq.topic.'),
   downlink: about(list(downlink), 'Backends to devices.'),
   presence: about(block({ exchange: shortText.optional() }), 'Publishes <clientId>.online and .offline events.'),

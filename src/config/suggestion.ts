@@ -1,4 +1,4 @@
-const MAX_LISTED = 16;
+const MAX_LISTED = 24;
 
 /** The known name that `name` is most likely a slip for. */
 export function closest(name: string, known: Iterable<string>): string | undefined {

@@ -22,6 +22,9 @@ const SIZE_UNITS = unitTable([
   ]),
 ]);
 
+/** RabbitMQ's bound on every time to live. */
+export const TEN_YEARS = '3650d';
+
 const FROM_ENV = { type: 'string', pattern: '\\$\\{\\s*env\\.' };
 
 function unitTable(rows: readonly [factor: number, names: string][]): Map<string, number> {
@@ -40,6 +43,11 @@ export function setting<T>(json: Record<string, unknown>, read: (value: unknown)
     }
   });
   return schema.meta(json);
+}
+
+/** An optional setting, with the description that an editor shows. */
+export function about<T extends z.ZodType>(schema: T, description: string) {
+  return schema.optional().describe(description);
 }
 
 export function invalid(message: string): never {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { dryRunRouter } from '../broker/router.js';
 import { UNROUTED_QUEUE } from '../broker/specs.js';
 import type { Draft } from '../config/load.js';
@@ -5,7 +6,10 @@ import { type Path, type Problem, type Report, valueAt } from '../config/report.
 import type { Entry, Settings } from '../config/schema.js';
 import { valid } from '../config/values.js';
 import { addWarnings } from '../config/warnings.js';
-import { type ExplainRequest, type Explanation, explainRules } from './explain.js';
+import { MAX_TABLE_DEPTH } from '../message/field-table.js';
+import { allowSteps } from '../rules/cel/steps.js';
+import { parseJson } from '../rules/json.js';
+import { type ExplainRequest, type Explanation, explainRules, memoryAfter } from './explain.js';
 
 type Test = Entry<Settings['tests']>;
 
@@ -28,25 +32,39 @@ export function checkDraft(draft: Draft): CheckResult {
       if (!router.queues.has(queue)) report.unknown([...path, 'queues', at], 'queue', queue, router.queues.keys());
     }
     const request = requestOf(test, path, report);
-    const failure = report.hasErrorIn(path) ? undefined : failureOf(test, explainRules(config, request, router));
+    const given = valid(test.given).map(([at, earlier]) => requestOf(earlier, [...path, 'given', at], report));
+    const explained = () => explainRules(config, request, router, memoryAfter(config, given));
+    const failure = report.hasErrorIn(path) ? undefined : failureOf(test, request, explained());
     if (failure) report.error([...path, failure.key], `test "${test.name ?? test.topic}" failed: ${failure.message}`);
     tests[report.hasErrorIn(path) ? 'failed' : 'passed']++;
   }
   return { problems: report.problems, tests };
 }
 
-function requestOf({ userProperties, ...test }: Test, path: Path, { source }: Report): ExplainRequest {
+function requestOf(
+  { userProperties, payloadHex, payloadBase64, ...test }: Entry<Test['given']>,
+  path: Path,
+  report: Report,
+): ExplainRequest {
+  const { source } = report;
+  if ([test.payload, payloadHex, payloadBase64].filter((given) => given !== undefined).length > 1) {
+    report.error(path, 'give only one of payload, payloadHex and payloadBase64');
+  }
   // A device that sends 21.50 does not send 21.5.
   const at = [...path, 'payload'];
   const digits = typeof valueAt(source?.data, at) === 'number' ? source?.spelling?.(at) : undefined;
   return {
     ...test,
-    payload: digits ?? test.payload,
+    payload: payloadHex ?? payloadBase64 ?? digits ?? test.payload,
     properties: userProperties && { userProperties: Object.fromEntries(valid(userProperties)) },
   };
 }
 
-function failureOf(test: Test, { rules, queues }: Explanation): { key: keyof Test; message: string } | undefined {
+function failureOf(
+  test: Test,
+  request: ExplainRequest,
+  { rules, queues }: Explanation,
+): { key: keyof Test; message: string } | undefined {
   const listed = (names: readonly (string | undefined)[]): string =>
     [...new Set(names)]
       .filter((name) => name !== UNROUTED_QUEUE)
@@ -61,12 +79,33 @@ function failureOf(test: Test, { rules, queues }: Explanation): { key: keyof Tes
       message: `expected ${listed(test.queues)}, but it reached ${listed(queues)}${reasons.join('')}`,
     };
   }
+  const messages = rules.flatMap((rule) => rule.messages ?? []);
+  if (test.messages !== undefined && test.messages !== messages.length) {
+    return { key: 'messages', message: `expected ${test.messages} messages, but the rules made ${messages.length}` };
+  }
+  const shown = [...messages, ...rules.flatMap(({ alarm }) => alarm ?? [])];
   for (const key of ['routingKey', 'priority'] as const) {
-    const found = rules.flatMap(({ message }) => message?.[key] ?? []);
+    const found = shown.flatMap((message) => message[key] ?? []);
     const wanted = test[key];
     if (wanted !== undefined && !found.includes(wanted)) {
       return { key, message: `expected the ${key} ${wanted}, but found ${found.join(', ') || 'none'}` };
     }
   }
-  return undefined;
+  const bodies = shown.map(({ body }) => body?.data ?? String(request.payload ?? ''));
+  const { body } = test;
+  if (body === undefined || bodies.some((found) => isSameBody(found, body))) return undefined;
+  return { key: 'body', message: `expected the body ${body}, but found ${bodies.join(', ') || 'none'}` };
+}
+
+/** The order of JSON's fields does not count, but the types of their values do. */
+function isSameBody(a: string, b: string): boolean {
+  allowSteps(Infinity);
+  try {
+    return (
+      a === b ||
+      isDeepStrictEqual(parseJson(Buffer.from(a), MAX_TABLE_DEPTH), parseJson(Buffer.from(b), MAX_TABLE_DEPTH))
+    );
+  } catch {
+    return false;
+  }
 }

@@ -1,16 +1,23 @@
+import type { BodyPreview } from '../admin/answers.js';
+import { preview } from '../admin/preview.js';
 import type { Destination } from '../broker/exchanges/exchange.js';
 import { dryRunRouter, queuesOf, type Router } from '../broker/router.js';
 import { REJECTED_QUEUE, UNROUTED_QUEUE } from '../broker/specs.js';
 import type { Config } from '../config/config.js';
-import type { DeviceProperties, DevicePublish } from '../message/device-publish.js';
+import type { Claims, DeviceProperties, DevicePublish } from '../message/device-publish.js';
 import { type FieldTable, NO_FIELDS, toJson } from '../message/field-value.js';
 import type { Message } from '../message/message.js';
 import { Arrival } from '../rules/arrival.js';
-import type { Outcome, Rule } from '../rules/rule.js';
+import { type Memory, NO_MEMORY, ScratchMemory } from '../rules/memory.js';
+import type { Rule, Verdict } from '../rules/rule.js';
 import { RuleError } from '../rules/rule-error.js';
+import { describeStep } from '../rules/trace.js';
 import { isHiddenFrom, isTopic } from '../topic/filter.js';
 import { forecastOverflows, type Overflow } from './overflow-forecast.js';
 import { missingExchange } from './uplink.js';
+
+const MAX_MESSAGES_SHOWN = 100;
+const MAX_BODY_BYTES = 64 * 1024;
 
 /** A publish to try out. */
 export interface ExplainRequest {
@@ -22,6 +29,8 @@ export interface ExplainRequest {
   readonly from?: string | undefined;
   readonly clientId?: string | undefined;
   readonly username?: string | undefined;
+  /** What its login said of it. */
+  readonly claims?: Claims | undefined;
   readonly properties?: DeviceProperties | undefined;
 }
 
@@ -39,6 +48,8 @@ export interface ExplainedMessage {
   readonly routingKey: string;
   readonly priority: number | undefined;
   readonly contentType: string | undefined;
+  /** Set where the rule makes a new one. */
+  readonly body: BodyPreview | undefined;
   readonly headers: Readonly<Record<string, unknown>>;
   readonly bindings: readonly Step[];
   /** Set where some of its `queues` are full. */
@@ -49,11 +60,18 @@ export interface ExplainedMessage {
 export interface ExplainedRule {
   readonly name: string;
   readonly filter: string;
-  readonly result: 'matched' | 'rejected' | 'skipped';
+  readonly result: 'matched' | 'filtered' | 'rejected' | 'skipped';
   /** Why, in words. */
   readonly reason: string;
-  /** Set where it matched. */
+  /** What its steps did, in order. */
+  readonly steps?: readonly { readonly step: string; readonly result: string }[];
+  /** Set where it matched: the first of `messages`. */
   readonly message?: ExplainedMessage;
+  readonly messages?: readonly ExplainedMessage[];
+  /** How many it makes beyond those. */
+  readonly moreMessages?: number;
+  /** What a `silence` rule would send if nothing followed. */
+  readonly alarm?: ExplainedMessage;
 }
 
 /** Plain data, fit for JSON. */
@@ -70,44 +88,77 @@ export interface Explanation {
  * gateway's router also has its clients' bindings; with an upstream it lacks the file's, and is not used.
  * @throws if the topic is not valid.
  */
-export function explain(config: Config, request: ExplainRequest, live?: Router<Destination>): Explanation {
+export function explain(
+  config: Config,
+  request: ExplainRequest,
+  live?: Router<Destination>,
+  memory = NO_MEMORY,
+): Explanation {
   if (!isTopic(request.topic)) throw new Error('expected a topic: it cannot be empty, or hold the wildcards + and #');
   if (request.from !== undefined && !config.bridges.some(({ name }) => name === request.from)) {
     throw new Error(`the configuration has no bridge "${request.from}"`);
   }
   const router = live && !config.upstream ? live : dryRunRouter(config.declarations);
-  return explainRules(config, request, router, config.rules.all);
+  const explanation = explainRules(config, request, router, memory, config.rules.all);
+  return { ...explanation, rules: explanation.rules.map(abridged) };
 }
 
-/** Like `explain`, but it lists only the rules in `shown`, or by default those whose topic matches. */
+/** Like `explain`, but it lists every message, and only the rules in `shown`, or by default those whose topic matches. */
 export function explainRules(
   config: Config,
   request: ExplainRequest,
   router: Router<Destination>,
+  memory: Memory,
   shown?: readonly Rule[],
 ): Explanation {
   const { topic } = request;
-  const arrival = new Arrival(toPublish(request), Math.floor(Date.now() / 1000), config.limits.nesting);
   const matching = config.rules.matching(topic);
-  const verdicts = config.rules.apply(arrival, matching);
-  const outcomes = new Map(verdicts.map(({ rule, outcome }) => [rule, outcome]));
-  const stopped = new Set(matching.slice(verdicts.length));
+  const applied = config.rules.apply(arrivalOf(request), matching, memory, true);
+  const verdicts = new Map(applied.map((verdict) => [verdict.rule, verdict]));
+  const stopped = new Set(matching.slice(applied.length));
 
   const rules = (shown ?? matching).map((rule): ExplainedRule => {
     const { name, filter } = rule;
-    const outcome = outcomes.get(rule);
-    if (outcome !== undefined) return { name, filter, ...explainOutcome(rule, outcome, router) };
-    const reason = stopped.has(rule) ? `rule ${verdicts.at(-1)?.rule.name} has stop: true` : mismatch(filter, topic);
+    const verdict = verdicts.get(rule);
+    if (verdict) {
+      const steps = verdict.trace?.slice(0, MAX_MESSAGES_SHOWN).map((step) => describeStep(step)) ?? [];
+      return { name, filter, ...explainVerdict(verdict, router), ...(steps.length > 0 && { steps }) };
+    }
+    const reason = stopped.has(rule) ? `rule ${applied.at(-1)?.rule.name} has stop: true` : mismatch(filter, topic);
     return { name, filter, result: 'skipped', reason };
   });
   const queues = new Set(
-    rules.flatMap(({ result, message }) =>
-      result === 'rejected' ? REJECTED_QUEUE : message ? destinationsOf(message) : [],
+    rules.flatMap(({ result, messages = [] }) =>
+      result === 'rejected' ? REJECTED_QUEUE : messages.flatMap(destinationsOf),
     ),
   );
-  if (queues.size === 0 && !request.retain && !rules.some(({ message }) => message?.overflows))
-    queues.add(UNROUTED_QUEUE);
+  const isTaken =
+    applied.some(({ filtered }) => filtered > 0) ||
+    rules.some(({ messages }) => messages?.some(({ overflows }) => overflows));
+  if (queues.size === 0 && !request.retain && !isTaken) queues.add(UNROUTED_QUEUE);
   return { topic, rules, queues: [...queues] };
+}
+
+/** What the rules would remember after these publishes. */
+export function memoryAfter({ rules }: Config, requests: readonly ExplainRequest[]): Memory {
+  const memory = new ScratchMemory();
+  for (const arrival of requests.map(arrivalOf)) {
+    const birth = rules.learn(arrival.publish, memory);
+    for (const { changes } of rules.apply(arrival, undefined, memory)) memory.commit(changes);
+    if (birth) memory.commit([birth]);
+  }
+  return memory;
+}
+
+function abridged(rule: ExplainedRule): ExplainedRule {
+  const { messages = [] } = rule;
+  const moreMessages = messages.length - MAX_MESSAGES_SHOWN;
+  return moreMessages > 0 ? { ...rule, messages: messages.slice(0, MAX_MESSAGES_SHOWN), moreMessages } : rule;
+}
+
+/** No explanation shows its time. */
+function arrivalOf(request: ExplainRequest): Arrival {
+  return new Arrival(toPublish(request), 0);
 }
 
 function toPublish({
@@ -118,28 +169,46 @@ function toPublish({
   from,
   clientId = 'explain',
   username,
+  claims,
   properties,
 }: ExplainRequest): DevicePublish {
-  const client = from === undefined ? { id: clientId, username } : { id: from, username: undefined, bridge: from };
+  const client =
+    from === undefined
+      ? { id: clientId, username, ...(claims && { claims }) }
+      : { id: from, username: undefined, bridge: from };
   return { client, topic, payload: Buffer.from(payload), qos, retain, properties, reply: undefined };
 }
 
-function explainOutcome(
-  rule: Rule,
-  outcome: Outcome,
+function explainVerdict(
+  { rule, outcome, filtered, changes }: Verdict,
   router: Router<Destination>,
 ): Omit<ExplainedRule, 'name' | 'filter'> {
   const when = rule.spec.when?.source;
   if (outcome === 'other source') return { result: 'skipped', reason: `it is only for bridge ${rule.spec.from}` };
   if (outcome === 'false') return { result: 'skipped', reason: `when is false: ${when}` };
   if (outcome === 'missing') return { result: 'skipped', reason: `when reads a field that is missing: ${when}` };
+  if (outcome === 'empty') return { result: 'skipped', reason: 'forEach has no parts' };
   if (outcome instanceof RuleError) return { result: 'rejected', reason: outcome.message };
   if (!router.exchanges.has(rule.exchange)) return { result: 'rejected', reason: missingExchange(rule).message };
   const reason = `the topic matches ${rule.filter}${when === undefined ? '' : `, and when is true: ${when}`}`;
-  return { result: 'matched', reason, message: follow(outcome, router) };
+  const explained = (made: Message): ExplainedMessage => follow(made, rule.spec.body !== undefined, router);
+  const messages = outcome.map(explained);
+  const [message] = messages;
+  if (message) {
+    return {
+      result: 'matched',
+      reason: filtered > 0 ? `${reason}; onChange holds back ${filtered}` : reason,
+      message,
+      messages,
+    };
+  }
+  const alarm = changes.find((change) => change.alarm)?.alarm;
+  if (alarm)
+    return { result: 'filtered', reason: 'it sends its message only if nothing follows', alarm: explained(alarm) };
+  return { result: 'filtered', reason: 'it repeats an earlier publish' };
 }
 
-function follow(message: Message, router: Router<Destination>): ExplainedMessage {
+function follow(message: Message, hasNewBody: boolean, router: Router<Destination>): ExplainedMessage {
   const { exchange, routingKey, properties } = message;
   const steps = router.steps(router.exchange(exchange), message);
   const overflows = forecastOverflows(router, queuesOf(steps), message);
@@ -148,6 +217,7 @@ function follow(message: Message, router: Router<Destination>): ExplainedMessage
     routingKey,
     priority: properties.priority,
     contentType: properties.contentType,
+    body: hasNewBody ? preview(message.body, MAX_BODY_BYTES) : undefined,
     headers: plain(properties.headers ?? NO_FIELDS),
     bindings: steps
       .filter(({ via }) => via === 'binding' || via === 'alternate')

@@ -77,6 +77,7 @@ async function start(config: Config, { logger = SILENT, clock, hooks, disk }: Ga
     const broker = new Broker(store, monitor, layout.declarations);
     stops.push(() => broker.stop());
     const uplink = new Uplink(broker, config.rules);
+    stops.push(() => uplink.memory.stop());
     const upstream = new Upstream(broker);
     stops.push(() => upstream.close());
     upstream.configure(layout.plan);

@@ -22,9 +22,13 @@ export function startHttp(parts: Parts, reloader: FileReloader): AdminServer {
     bridges,
     reloader,
     rules: () =>
-      parts.config.rules.all.map(({ name, filter, exchange }) => {
-        const { matched = 0, rejected = 0 } = uplink.counts.get(name) ?? {};
-        return { name, topic: filter, exchange, matched, rejected };
+      parts.config.rules.all.map(({ name, filter, exchange, spec: { dedupe, onChange, silence } }) => {
+        const { matched = 0, rejected = 0, filtered = 0, alarms = 0 } = uplink.counts.get(name) ?? {};
+        const keys = [dedupe, onChange, silence].reduce(
+          (sum, step) => sum + (step ? uplink.memory.sizeOf(step.space) : 0),
+          0,
+        );
+        return { name, topic: filter, exchange, matched, rejected, filtered, alarms, keys };
       }),
     paths(topic, from) {
       const { rules } = parts.config;

@@ -21,7 +21,7 @@ interface Sender {
 
 /** Returns the publish as the rules would get it, and what would become of it now. Nothing changes. */
 export function explainLive(parts: Parts, asked: DevicePublish): [DevicePublish, ExplainAnswer] {
-  const { config, broker, mqtt } = parts;
+  const { config, broker, mqtt, uplink } = parts;
   const { topic, qos, retain, payload } = asked;
   const sender = senderOf(parts, asked);
   const client = { ...asked.client, username: sender.username };
@@ -32,8 +32,8 @@ export function explainLive(parts: Parts, asked: DevicePublish): [DevicePublish,
     return [publish, { topic, refusal, rules: [], queues: [], subscriberCount: 0, subscribers: [], assumptions }];
   }
 
-  const request = { ...publish, clientId: client.id, username: client.username };
-  const { rules, queues } = explain(config, request, broker.router);
+  const request = { ...publish, clientId: client.id, username: client.username, claims: client.claims };
+  const { rules, queues } = explain(config, request, broker.router, uplink.memory);
   const subscribers = mqtt.subscribersOf(topic, qos);
   if (config.upstream)
     assumptions.push("The upstream has the file's bindings and no others, and its queues have room.");

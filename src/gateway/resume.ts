@@ -51,8 +51,8 @@ function withTimeLeft(record: SetAsideRecord, leftMs: number): SetAsideRecord {
 }
 
 /** The publish of a record, as the rules first met it. */
-export function arrivalOf(publish: DevicePublish, { properties }: Message, maxNesting: number): Arrival {
-  return new Arrival(publish, properties.timestamp ?? 0, maxNesting, properties.messageId?.toString());
+export function arrivalOf(publish: DevicePublish, { properties }: Message): Arrival {
+  return new Arrival(publish, properties.timestamp ?? 0, properties.messageId?.toString());
 }
 
 function applyRules({ broker, uplink }: Resumer, { to, message, publish }: SetAsideRecord): string | readonly Queue[] {
@@ -64,7 +64,7 @@ function applyRules({ broker, uplink }: Resumer, { to, message, publish }: SetAs
     if (!rule) return `no rule that matches its topic is known to be ${to.name}: give that name to the right one`;
     rules = [rule];
   }
-  const fate = uplink.route(arrivalOf(publish, message, broker.monitor.limits.nesting), rules);
+  const fate = uplink.route(arrivalOf(publish, message), rules);
   return fate === 'routed' || fate === 'rejected' ? [] : fate;
 }
 

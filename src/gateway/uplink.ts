@@ -1,16 +1,22 @@
 import type { Broker } from '../broker/broker.js';
+import type { Exchange } from '../broker/exchanges/exchange.js';
+import type { Queue } from '../broker/queue.js';
 import type { KeepOptions } from '../broker/set-aside.js';
 import { type Destination, shareName } from '../broker/set-aside-record.js';
 import { REJECTED_QUEUE } from '../broker/specs.js';
 import type { DevicePublish } from '../message/device-publish.js';
 import type { Message } from '../message/message.js';
 import { Arrival } from '../rules/arrival.js';
-import { TooDeepError } from '../rules/json-payload.js';
 import { keptMessage } from '../rules/kept-publish.js';
-import type { Rule } from '../rules/rule.js';
-import { RuleError } from '../rules/rule-error.js';
+import type { Space } from '../rules/memory.js';
+import { newMessageId } from '../rules/message-id.js';
+import type { Rule, Verdict } from '../rules/rule.js';
+import { LimitError, RuleError } from '../rules/rule-error.js';
 import { identify } from '../rules/rule-identity.js';
-import type { RuleSet, Verdict } from '../rules/rule-set.js';
+import type { RuleSet } from '../rules/rule-set.js';
+import type { StepTrace } from '../rules/trace.js';
+import { matchesFilter } from '../topic/filter.js';
+import { RuleMemory } from './rule-memory.js';
 
 const HELD = { held: true };
 
@@ -22,17 +28,27 @@ export interface Route {
   readonly queues: readonly string[];
   /** Why it went to `causeway.rejected`. */
   readonly reason: string | undefined;
+  /** Set where the rule has made a new one. */
+  readonly body?: Buffer | undefined;
+  /** What the rule's steps did. Only its first route has them. */
+  readonly steps?: readonly StepTrace[] | undefined;
+  /** Set, in place of a message, to how many the rule held back. */
+  readonly filtered?: number;
 }
 
 /**
- * What became of a publish. `rejected`: at least one copy was set aside. `held back`: one would have been, and there
- * is no room for it, so nothing at all was done.
+ * What became of a publish. `routed`: a queue took it, or a rule filtered it on purpose. `rejected`: at least one copy
+ * was set aside. `held back`: one would have been, and there is no room for it, so nothing at all was done.
  */
 export type Fate = 'routed' | 'rejected' | 'held back' | 'no rule matched' | 'no binding matched';
 
 interface RuleCounts {
   matched: number;
   rejected: number;
+  /** Messages that `dedupe`, `onChange` or `silence` held back. */
+  filtered: number;
+  /** Keys that went silent. */
+  alarms: number;
 }
 
 /** One publish on its way to the queues. */
@@ -49,12 +65,14 @@ export class Uplink {
   onPublish: ((publish: DevicePublish, routes: readonly Route[]) => void) | undefined;
   /** Messages matched and rejected, by rule name. */
   readonly counts = new Map<string, RuleCounts>();
+  readonly memory: RuleMemory;
   #rules!: RuleSet;
 
   constructor(
     readonly broker: Broker,
     rules: RuleSet,
   ) {
+    this.memory = new RuleMemory(broker, (space, alarm) => this.#raise(space, alarm));
     this.rules = rules;
   }
 
@@ -66,8 +84,10 @@ export class Uplink {
   set rules(rules: RuleSet) {
     const earlier = new Map(this.counts);
     this.counts.clear();
-    for (const { name } of rules.all) this.counts.set(name, earlier.get(name) ?? { matched: 0, rejected: 0 });
+    for (const { name } of rules.all)
+      this.counts.set(name, earlier.get(name) ?? { matched: 0, rejected: 0, filtered: 0, alarms: 0 });
     this.#rules = rules;
+    this.memory.configure(rules.spaces.keys());
   }
 
   /**
@@ -76,10 +96,12 @@ export class Uplink {
    */
   accept(publish: DevicePublish, isWanted: boolean, canWait = false): Fate {
     const arrival = this.#arrive(publish);
-    const verdicts = this.#rules.apply(arrival);
+    const verdicts = this.#rules.apply(arrival, undefined, this.memory, this.onPublish !== undefined);
     if (canWait && this.broker.setAside.isTight && !this.#hasRoom(publish, verdicts)) return 'held back';
     const passage = { arrival, routes: this.onPublish && [], mayOverflow: !canWait };
     const fate = this.#follow(passage, verdicts);
+    const birth = this.#rules.learn(publish, this.memory);
+    if (birth) this.memory.commit(birth, publish.client.id);
     if (!isWanted && fate !== 'routed' && fate !== 'rejected') {
       this.#keep(passage, { kind: 'rules' }, fate, undefined, { isUnrouted: true });
     }
@@ -96,12 +118,14 @@ export class Uplink {
 
   /** For a replay: applies these rules. What reaches no queue is left to the caller. */
   route(arrival: Arrival, rules: readonly Rule[]): Fate {
-    return this.#follow({ arrival, routes: undefined, mayOverflow: false }, this.#rules.apply(arrival, rules));
+    return this.#follow(
+      { arrival, routes: undefined, mayOverflow: false },
+      this.#rules.apply(arrival, rules, this.memory),
+    );
   }
 
   #arrive(publish: DevicePublish): Arrival {
-    const { clock, limits } = this.broker.monitor;
-    return new Arrival(publish, Math.floor(clock.wall() / 1000), limits.nesting);
+    return new Arrival(publish, Math.floor(this.broker.monitor.clock.wall() / 1000));
   }
 
   /** Whether all that these verdicts would set aside can be kept. */
@@ -111,34 +135,87 @@ export class Uplink {
       if (typeof outcome === 'string') return true;
       const exchange = router.exchanges.get(rule.exchange);
       if (outcome instanceof RuleError || !exchange) return setAside.hasRoomFor(shareName('client', client.id));
-      const full = router.route(exchange, outcome).filter((queue) => queue.isFullFor(outcome));
+      const full = outcome.flatMap((message) =>
+        router.route(exchange, message).filter((queue) => queue.isFullFor(message)),
+      );
       return full.every((queue) => queue.deadLettersRefused || setAside.hasRoomFor(shareName('queue', queue.name)));
     });
   }
 
   #follow(passage: Passage, verdicts: readonly Verdict[]): Fate {
     let fate: Fate = 'no rule matched';
-    for (const { rule, outcome } of verdicts) {
+    for (const verdict of verdicts) {
+      const { rule, outcome, trace } = verdict;
       if (typeof outcome === 'string') continue;
+      const { routes } = passage;
+      const first = routes?.length ?? 0;
       const counts = this.counts.get(rule.name) as RuleCounts;
       const result =
-        outcome instanceof RuleError ? this.#reject(passage, rule, outcome) : this.#publish(passage, rule, outcome);
+        outcome instanceof RuleError ? this.#reject(passage, rule, outcome) : this.#act(passage, verdict, outcome);
       counts.matched++;
+      counts.filtered += verdict.filtered;
       if (result === 'rejected') counts.rejected++;
-      if (fate !== 'rejected' && (fate !== 'routed' || result === 'rejected')) fate = result;
+      if (routes?.[first]) routes[first] = { ...routes[first], steps: trace };
+      fate = graver(fate, result);
     }
     return fate;
   }
 
-  #publish(passage: Passage, rule: Rule, message: Message): Fate {
-    const { arrival, routes, mayOverflow } = passage;
+  /** A rule remembers nothing of what reached no queue, or it would filter the replay of it. */
+  #act(passage: Passage, { rule, filtered, changes }: Verdict, messages: readonly Message[]): Fate {
     const exchange = this.broker.router.exchanges.get(rule.exchange);
     if (!exchange) return this.#reject(passage, rule, missingExchange(rule));
-    const held = arrival.publish.qos === 2;
+    // A consumer must not get a message that a crash could make the rule forget having sent.
+    const held = changes.length > 0 || passage.arrival.publish.qos === 2;
+    let fate: Fate = filtered > 0 ? 'routed' : 'no binding matched';
+    for (const message of messages) fate = graver(fate, this.#publish(passage, rule, exchange, message, held));
+    if (filtered > 0) {
+      passage.routes?.push({
+        rule: rule.name,
+        exchange: rule.exchange,
+        routingKey: '',
+        queues: [],
+        reason: undefined,
+        filtered,
+      });
+    }
+    if (fate === 'no binding matched') return fate;
+    for (const change of changes) this.memory.commit(change, passage.arrival.publish.client.id);
+    return fate;
+  }
+
+  /** Sends the message that a `silence` rule made of a key's last publish, unless its topic is no longer watched. */
+  #raise(space: Space, kept: Message): void {
+    const { router, monitor, setAside } = this.broker;
+    const rule = this.#rules.spaces.get(space) as Rule;
+    if (!matchesFilter(rule.filter, String(kept.properties.headers?.get('mqtt-topic')))) return;
+    const timestamp = Math.floor(monitor.clock.wall() / 1000);
+    const messageId = rule.spec.messageId ? kept.properties.messageId : newMessageId().toString();
+    const unasked = { expiration: undefined, replyTo: undefined, correlationId: undefined };
+    const deliveryMode = rule.spec.persistent === false ? 1 : 2;
+    const message = kept.with({ ...unasked, timestamp, messageId, deliveryMode }, rule.exchange);
+    const exchange = router.exchanges.get(rule.exchange);
+    const { queues = [], refused = [] } = exchange ? this.broker.publish(exchange, message, HELD) : {};
+    (this.counts.get(rule.name) as RuleCounts).alarms++;
+    for (const queue of refused) this.broker.setAsideRefused(queue, message, rule.name, { mayOverflow: true });
+    if (queues.length > 0) return;
+    const reason = exchange ? 'no binding matched' : missingExchange(rule).message;
+    const record = {
+      message,
+      rule: rule.name,
+      to: { kind: 'exchange', served: [] } as const,
+      reason,
+      expiresAt: Infinity,
+    };
+    setAside.keep(record, { mayOverflow: true, isUnrouted: exchange !== undefined });
+  }
+
+  #publish(passage: Passage, rule: Rule, exchange: Exchange<Queue>, message: Message, held: boolean): Fate {
+    const { routes, mayOverflow } = passage;
     const { queues, refused } = this.broker.publish(exchange, message, held ? HELD : undefined);
     if (routes) {
       const names = queues.filter((queue) => !refused.includes(queue)).map(({ name }) => name);
-      routes.push(routeOf(rule, message, names));
+      routes.push({ ...routeOf(rule, message, names), body: rule.spec.body && message.body });
     }
     let fate: Fate = queues.length > 0 ? 'routed' : 'no binding matched';
     for (const queue of refused) {
@@ -152,9 +229,8 @@ export class Uplink {
 
   #reject(passage: Passage, rule: Rule, error: RuleError): Fate {
     const { monitor } = this.broker;
-    const { publish, maxNesting } = passage.arrival;
-    const { client, topic } = publish;
-    if (error instanceof TooDeepError) monitor.limitReached('nesting', client.id, maxNesting + 1);
+    const { client, topic } = passage.arrival.publish;
+    if (error instanceof LimitError) monitor.limitReached(error.limit, client.id, error.max + 1);
     monitor.log('warn', 'a rule rejected a publish', {
       rule: rule.name,
       client: client.id,
@@ -173,6 +249,10 @@ export class Uplink {
     const keptIn = this.broker.setAside.keep(record, { held: publish.qos === 2, mayOverflow, ...options });
     routes?.push(routeOf(rule, message, [keptIn], keptIn === REJECTED_QUEUE ? reason : undefined));
   }
+}
+
+function graver(fate: Fate, other: Fate): Fate {
+  return fate === 'rejected' || (fate === 'routed' && other !== 'rejected') ? fate : other;
 }
 
 /** A client may delete an exchange that the file declares. */

@@ -35,6 +35,10 @@ export const DEFAULT_LIMITS = {
   nesting: 100,
   /** The work of one rule on one message, in steps of about one operator each. */
   ruleSteps: 2_000_000,
+  /** Messages that one `forEach` may make of one publish. */
+  parts: 10_000,
+  /** Keys that one `dedupe`, `onChange` or `silence` remembers. */
+  ruleKeys: 1_000_000,
   /** Output waiting for one peer that does not read. */
   outputBytes: 32 * MiB,
   /** What waits for all peers and from them, together. By default it follows from the heap: see `MemoryBudget`. */

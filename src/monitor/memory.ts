@@ -37,6 +37,8 @@ export class MemoryBudget {
   usedBytes = 0;
   /** The heap that offline sessions may fill. */
   readonly sessionBytes: number;
+  /** The heap that the keys of rules may fill: half of the last quarter. */
+  readonly ruleBytes: number;
   readonly maxConnections: number;
   readonly #quarter: number;
   readonly #monitor: Surroundings;
@@ -50,6 +52,7 @@ export class MemoryBudget {
     this.#quarter = Math.floor(Math.min(getHeapStatistics().heap_size_limit, machineBytes * CONTAINER_SHARE) / 4);
     this.#monitor = monitor;
     this.sessionBytes = this.#quarter;
+    this.ruleBytes = this.#quarter / 2;
     this.maxConnections = Math.floor(this.#quarter / CONNECTION_BYTES);
   }
 

@@ -9,7 +9,7 @@ import type { QoS } from './wire/protocol.js';
 /** Where a command came from, so that it can still be dead-lettered after it has left its queue. */
 export interface Origin {
   readonly queue: string;
-  /** Its body is the payload. */
+  /** Its body is the payload, unless the rule has made a new one. */
   readonly message: Message;
 }
 
@@ -63,7 +63,11 @@ export function addressed(
 
 /** All of it that a client can make large. */
 export function sizeOfPublication({ topic, payload, properties, origin }: Publication): number {
-  return topic.length + payload.length + properties.length + (origin?.message.headSize ?? 0);
+  return topic.length + payload.length + properties.length + (origin ? originBytes(origin, payload) : 0);
+}
+
+function originBytes({ message }: Origin, payload: Buffer): number {
+  return message.bodySize === payload.length ? message.headSize : message.size;
 }
 
 /** The `properties` of a publish whose packet is no longer at hand. */
@@ -110,20 +114,24 @@ export function publishOf(publication: Publication, client: Device | undefined, 
   };
 }
 
+const Flag = { RETAIN: 1, RESHAPED: 2 } as const;
+
 const slab = new ByteWriter(64 * 1024);
 
 /**
  * The stored form. `note` is any JSON that the keeper wants back.
  *
- *     qos u8, retain u8, expiresAt f64, topic, properties, note, identifier count u32, identifiers u32...,
- *     origin queue, origin message up to its body, payload
+ *     qos u8, flags u8, expiresAt f64, topic, properties, note, identifier count u32, identifiers u32...,
+ *     origin queue, origin message up to its body, its body if RESHAPED, payload
  *
  * The topic has a 16-bit size, the queue an 8-bit one, and the other fields before the payload a 32-bit one.
  */
-export function writePublication(out: ByteWriter, publication: Publication, note: unknown): void {
-  const { identifiers, origin } = publication;
+export function writePublication(out: ByteWriter, publication: Publication, note: unknown, withPayload = true): void {
+  const { identifiers, origin, payload } = publication;
+  const body = origin?.message.body ?? payload;
+  const isReshaped = body !== payload && !body.equals(payload);
   out.u8(publication.qos);
-  out.u8(Number(publication.retain));
+  out.u8((publication.retain ? Flag.RETAIN : 0) | (isReshaped ? Flag.RESHAPED : 0));
   out.f64(publication.expiresAt);
   writeString(out, publication.topic);
   out.longString(publication.properties);
@@ -134,7 +142,8 @@ export function writePublication(out: ByteWriter, publication: Publication, note
   const head = out.beginSized();
   if (origin) out.append(origin.message.head);
   out.endSized(head);
-  out.append(publication.payload);
+  if (isReshaped) out.longString(body);
+  if (withPayload) out.append(payload);
 }
 
 export function encodePublication(publication: Publication, note: unknown): Buffer {
@@ -145,7 +154,8 @@ export function encodePublication(publication: Publication, note: unknown): Buff
 export function decodePublication<Note>(bytes: Buffer): Publication & { readonly note: Note | undefined } {
   const input = new ByteReader(bytes);
   const qos = input.u8() as QoS;
-  const retain = input.u8() === 1;
+  const flags = input.u8();
+  const retain = (flags & Flag.RETAIN) > 0;
   const expiresAt = input.f64();
   const topic = input.text(input.u16());
   const properties = input.slice(input.u32());
@@ -153,8 +163,10 @@ export function decodePublication<Note>(bytes: Buffer): Publication & { readonly
   const identifiers = Array.from({ length: input.u32() }, () => input.u32());
   const queue = input.shortString();
   const start = input.skip(input.u32());
-  const origin = queue === '' ? undefined : { queue, message: Message.within(bytes, start, input.position, input.end) };
+  const headEnd = input.position;
+  const body = flags & Flag.RESHAPED ? input.slice(input.u32()) : undefined;
   const payload = input.slice(input.remaining);
+  const origin = queue === '' ? undefined : { queue, message: new Message(bytes, start, headEnd, body ?? payload) };
   const note = json === '' ? undefined : JSON.parse(json);
   return { topic, payload, qos, retain, properties, expiresAt, identifiers, origin, note };
 }

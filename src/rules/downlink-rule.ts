@@ -1,13 +1,27 @@
 import { type FieldValue, isList, isTable, NO_FIELDS, Tagged } from '../message/field-value.js';
 import type { Message } from '../message/message.js';
+import type { Limits } from '../monitor/limits.js';
 import { isTopic } from '../topic/filter.js';
 import { keyToTopic } from '../topic/translation.js';
 import { allowSteps } from './cel/steps.js';
-import type { Variable } from './expression.js';
-import { RuleError, SettingError } from './rule-error.js';
+import type { Codec } from './codecs/codec.js';
+import type { Variable, Vocabulary } from './expression.js';
+import { NO_MEMORY } from './memory.js';
+import { inStep, RuleError, SettingError } from './rule-error.js';
+import { Scope } from './scope.js';
+import type { BodyWriter } from './shape.js';
 import { Template } from './template.js';
 
 const MAX_TOPIC_BYTES = 65_535;
+
+export type CommandScope = Scope<Message>;
+
+/** What a downlink rule makes of a message. */
+export interface DeviceCommand {
+  readonly topic: string;
+  readonly payload: Buffer;
+  readonly contentType: string | undefined;
+}
 
 /** A compiled `downlink` entry: it consumes a queue and publishes to devices. */
 export interface DownlinkRule {
@@ -17,44 +31,61 @@ export interface DownlinkRule {
   readonly to?: string | undefined;
   readonly qos: 0 | 1 | 2;
   readonly retain: boolean;
-  /** The topic to publish a message on, or why it has no valid one. */
-  topic(message: Message): string | { readonly problem: string };
+  /** What to publish for a message, or why there is nothing. */
+  apply(message: Message): DeviceCommand | { readonly problem: string };
 }
 
-interface Command {
-  readonly message: Message;
-}
-
-const VARIABLES = new Map<string, Variable<Command>>([
-  ['routingKey', { type: 'string', read: ({ message }) => message.routingKey }],
-  ['topic', { type: 'string', hasLevels: true, read: ({ message }) => translated(message) }],
-  ['words', { type: 'list', read: ({ message }) => translated(message).split('/') }],
-  ['exchange', { type: 'string', read: ({ message }) => message.exchange }],
-  ['headers', { type: 'dyn', read: ({ message }) => plain(message.properties.headers ?? NO_FIELDS) }],
+/** What a downlink rule sees of a message, beside its payload. */
+export const COMMAND_VARIABLES = new Map<string, Variable<CommandScope>>([
+  ['routingKey', { type: 'string', read: ({ input }) => input.routingKey }],
+  ['topic', { type: 'string', hasLevels: true, read: ({ input }) => translated(input) }],
+  ['words', { type: 'list', read: ({ input }) => translated(input).split('/') }],
+  ['exchange', { type: 'string', read: ({ input }) => input.exchange }],
+  ['headers', { type: 'dyn', read: ({ input }) => plain(input.properties.headers ?? NO_FIELDS) }],
 ]);
 
-/**
- * Compiles a downlink `topic`. Without one, a message goes to its routing key translated back.
- * @throws SettingError
- */
-export function compileDownlinkTopic(source: string | undefined, maxSteps = Infinity): DownlinkRule['topic'] {
-  const template = source === undefined ? undefined : new Template(source, { variables: VARIABLES });
-  const outline = template?.parts.map((part) => (typeof part === 'string' ? part : 'x')).join('');
-  if (outline !== undefined && !isTopic(outline)) throw new SettingError('expected a topic, which holds no + or #');
-  const mayBeReserved = outline?.startsWith('$');
+interface DownlinkSteps {
+  readonly decode: readonly Codec[] | undefined;
+  /** Without one, a message goes to its routing key translated back. */
+  readonly topic: ((scope: CommandScope) => string) | undefined;
+  readonly body: BodyWriter<CommandScope> | undefined;
+}
 
+export function compileDownlink(
+  { decode, topic: topicOf, body }: DownlinkSteps,
+  limits: Limits,
+): DownlinkRule['apply'] {
   return (message) => {
+    const progress: { step: string | undefined } = { step: 'decode' };
     try {
-      if (!template) return translated(message);
-      allowSteps(maxSteps);
-      const topic = template.text({ message }, placeInTopic);
-      if (topic === '') return { problem: 'the topic is empty' };
-      if (topic[0] === '$' && !mayBeReserved) return { problem: 'a value cannot start the topic with $' };
-      return Buffer.byteLength(topic) > MAX_TOPIC_BYTES ? { problem: 'the topic is too long for MQTT' } : topic;
+      const scope = new Scope(message, message.body, undefined, limits, NO_MEMORY);
+      allowSteps(limits.ruleSteps);
+      if (decode) scope.payload(decode);
+      progress.step = undefined;
+      const topic = topicOf ? topicOf(scope) : translated(message);
+      if (!body) return { topic, payload: message.body, contentType: message.properties.contentType };
+      progress.step = 'body';
+      const { bytes, contentType, contentEncoding } = body.write(scope, progress);
+      // MQTT has no content encoding.
+      return { topic, payload: bytes, contentType: contentEncoding ? `application/${contentEncoding}` : contentType };
     } catch (error) {
-      if (error instanceof RuleError) return { problem: error.message };
-      throw error;
+      if (!(error instanceof RuleError)) throw error;
+      return { problem: (progress.step ? inStep(progress.step, error) : error).message };
     }
+  };
+}
+
+/** @throws SettingError */
+export function compileTopic(source: string, vocabulary: Vocabulary<CommandScope>): DownlinkSteps['topic'] {
+  const template = new Template(source, vocabulary);
+  const outline = template.parts.map((part) => (typeof part === 'string' ? part : 'x')).join('');
+  if (!isTopic(outline)) throw new SettingError('expected a topic, which holds no + or #');
+  return (scope) => {
+    const topic = template.text(scope, placeInTopic);
+    if (topic === '') throw new RuleError('the topic is empty');
+    if (topic[0] === '$' && outline[0] !== '$') throw new RuleError('a value cannot start the topic with $');
+    if (Buffer.byteLength(topic) > MAX_TOPIC_BYTES) throw new RuleError('the topic is too long for MQTT');
+    return topic;
   };
 }
 

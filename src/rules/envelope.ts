@@ -9,6 +9,7 @@ import { Message } from '../message/message.js';
 import { MAX_TTL_MS } from '../message/properties.js';
 import type { Arrival } from './arrival.js';
 import { RuleError } from './rule-error.js';
+import type { Body } from './shape.js';
 
 /** amqplib encodes at most 64 KiB of properties. The rest is room for `x-death` and `causeway-reason`. */
 export const MAX_PROPERTY_BYTES = 60_000;
@@ -26,6 +27,11 @@ export interface Address {
   /** A device cannot set these, even where the rule has no value for one. */
   readonly headerNames: readonly string[];
   readonly headerValues: readonly (FieldValue | undefined)[];
+  /** Takes the place of the payload. */
+  readonly body?: Body | undefined;
+  /** By default, whether the QoS is above 0. */
+  readonly isPersistent?: boolean | undefined;
+  readonly messageId?: string | undefined;
 }
 
 const TOPIC = textFieldStart('mqtt-topic');
@@ -76,6 +82,7 @@ function isUserHeader(name: string): boolean {
 /** @throws RuleError if the key or the properties do not fit AMQP. */
 export function toMessage(arrival: Arrival, address: Address, publish = arrival.publish): Message {
   const { properties, reply } = publish;
+  const { body } = address;
   const expiry = properties?.messageExpiryInterval;
   const correlationData = properties?.correlationData;
   const keyBytes = address.routingKey.length > 85 ? Buffer.byteLength(address.routingKey) : 0;
@@ -86,17 +93,18 @@ export function toMessage(arrival: Arrival, address: Address, publish = arrival.
       address.exchange,
       address.routingKey,
       {
-        contentType: address.contentType ?? properties?.contentType,
+        contentType: address.contentType ?? (body ?? properties)?.contentType,
+        contentEncoding: body?.contentEncoding,
         headers: new Headers(publish, address),
-        deliveryMode: publish.qos === 0 ? 1 : 2,
+        deliveryMode: (address.isPersistent ?? publish.qos > 0) ? 2 : 1,
         priority: address.priority,
         correlationId: reply?.correlationId ?? (correlationData && toCorrelationId(correlationData)),
         replyTo: reply?.replyTo,
         expiration: expiry === undefined ? undefined : String(Math.min(expiry * 1000, MAX_TTL_MS)),
-        messageId: arrival.nextMessageId(),
+        messageId: address.messageId ?? arrival.nextMessageId(),
         timestamp: arrival.timestamp,
       },
-      publish.payload,
+      body ? body.bytes : publish.payload,
     );
   } catch (error) {
     throw error instanceof TooLongError

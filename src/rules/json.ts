@@ -14,8 +14,7 @@ import {
   typeOf,
   Uint,
 } from './cel/values.js';
-import { TooDeepError } from './json-payload.js';
-import { fail, type LimitError } from './rule-error.js';
+import { fail, LimitError } from './rule-error.js';
 
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
@@ -44,7 +43,7 @@ export function textOf(payload: Buffer): string {
 }
 
 export function tooDeep(maxDepth: number): LimitError {
-  return new TooDeepError(maxDepth);
+  return new LimitError('nesting', maxDepth, 'the payload is nested deeper');
 }
 
 /** @throws RuleError */

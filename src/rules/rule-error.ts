@@ -36,3 +36,10 @@ export class SettingError extends Error {
 export function fail(message: string): never {
   throw new RuleError(message);
 }
+
+/** The same failure, with the name of the step before its cause. */
+export function inStep(step: string, cause: RuleError): RuleError {
+  const error = cause instanceof LimitError ? new LimitError(cause.limit, cause.max, '') : new RuleError('');
+  error.message = `${step}: ${cause.message}`;
+  return error;
+}

@@ -15,6 +15,8 @@ export class Template<S> {
   readonly only: Expression<S> | undefined;
   /** Set where the template holds no expression. */
   readonly constant: string | undefined;
+  /** The variables that it may read. */
+  readonly reads: ReadonlySet<string>;
 
   /** @throws SettingError */
   constructor(source: string, vocabulary: Vocabulary<S>) {
@@ -30,6 +32,7 @@ export class Template<S> {
       open = source.indexOf('${', end);
     }
     this.parts = [...parts, fillEnv(source.slice(textStart))].filter((part) => part !== '');
+    this.reads = new Set(parts.flatMap((part) => (typeof part === 'string' ? [] : [...part.reads])));
     const [first = ''] = this.parts;
     this.only = this.parts.length === 1 && typeof first !== 'string' ? first : undefined;
     this.constant = this.parts.length <= 1 && typeof first === 'string' ? first : undefined;

@@ -1,18 +1,18 @@
 import { isFilter } from '../topic/filter.js';
-import type { Arrival } from './arrival.js';
 import type { Variable } from './expression.js';
 import { SettingError } from './rule-error.js';
+import type { PublishScope } from './scope.js';
 
 /** An MQTT filter whose wildcards may carry names: `site/+site/#rest`. */
 export interface TopicPattern {
   /** Without the names. */
   readonly filter: string;
-  readonly wildcards: ReadonlyMap<string, Variable<Arrival>>;
+  readonly wildcards: ReadonlyMap<string, Variable<PublishScope>>;
 }
 
 /** @throws SettingError */
 export function parseTopicPattern(text: string): TopicPattern {
-  const wildcards = new Map<string, Variable<Arrival>>();
+  const wildcards = new Map<string, Variable<PublishScope>>();
   const levels = text.split('/').map((level, index) => {
     const [, sign, name] = /^([+#])([^+#]+)$/.exec(level) ?? [];
     if (sign === undefined || name === undefined) return level;
@@ -21,7 +21,7 @@ export function parseTopicPattern(text: string): TopicPattern {
     }
     if (wildcards.has(name)) throw new SettingError(`two wildcards are named "${name}"`);
     const hasLevels = sign === '#';
-    wildcards.set(name, { type: 'string', hasLevels, read: ({ publish }) => levelOf(publish.topic, index, hasLevels) });
+    wildcards.set(name, { type: 'string', hasLevels, read: ({ input }) => levelOf(input.topic, index, hasLevels) });
     return sign;
   });
   const filter = levels.join('/');

@@ -8,6 +8,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
+import { filesOf } from '../support/config-check.js';
 import { tempDirectory } from '../support/directory.js';
 
 const DOCS = fileURLToPath(new URL('../../docs', import.meta.url));
@@ -32,7 +33,7 @@ const pages = readdirSync(DOCS, { recursive: true, encoding: 'utf8' })
     const steps = blocksOf(text, 'console')
       .flatMap((block) => block.split(/^\$ /m).slice(1))
       .map((step) => step.trim().split('\n'));
-    return { name, yaml: blocksOf(text, 'yaml')[0], steps };
+    return { name, yaml: blocksOf(text, 'yaml')[0], files: filesOf(text), steps };
   })
   .filter(({ steps }) => steps.some(([command]) => command === START));
 
@@ -44,9 +45,10 @@ test('the guides are among the pages that run', () => {
   );
 });
 
-test.each(pages)('$name does what it says', async ({ yaml, steps }) => {
+test.each(pages)('$name does what it says', async ({ yaml, files, steps }) => {
   const cwd = tempDirectory();
   writeFileSync(join(cwd, 'causeway.yaml'), yaml);
+  for (const [name, contents] of files) writeFileSync(join(cwd, name), contents);
   const commands = steps.map(([command]) => `${command === START ? 'start' : command}\necho '${MARK}'`);
   const isolated = ['--net', '--pid', '--mount-proc', '--kill-child', 'bash', '-c', [PRELUDE, ...commands].join('\n')];
   const { stdout } = await promisify(execFile)('unshare', isolated, { cwd, timeout: 25_000, killSignal: 'SIGKILL' });

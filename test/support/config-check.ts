@@ -18,9 +18,18 @@ export function problemsOf(yaml, directory = tlsPath('')) {
   return problems.map(({ line, column, severity, message }) => `${line}:${column} ${severity}: ${message}`);
 }
 
+/** The scripts and tables that a page gives: each block follows a line that says "as `NAME`". */
+export function filesOf(page) {
+  return [...page.matchAll(/ as `([\w.-]+)`.*\n\n```(?:js|csv)\n([\s\S]*?)^```/gm)].map(([, name, text]) => [
+    name,
+    text,
+  ]);
+}
+
 /** Sets the variables that an example names, and returns a directory with the files that it names. */
-export function supply(yaml) {
+export function supply(yaml, files = []) {
   const directory = tempDirectory();
+  for (const [name, contents] of files) writeFileSync(join(directory, name), contents);
   for (const [, name] of yaml.matchAll(/\$\{env\.(\w+)\}/g)) {
     setEnv({ [name]: /URL/.test(name) ? 'amqp://127.0.0.1:5672' : '10' });
   }

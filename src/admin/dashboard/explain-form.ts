@@ -1,16 +1,16 @@
-import type { ExplainAnswer, ExplainedRule, ExplainedStep, StoredExplainAnswer } from '../answers.js';
+import type { ExplainAnswer, ExplainedMessage, ExplainedRule, ExplainedStep, StoredExplainAnswer } from '../answers.js';
 import { actionButton } from './actions.js';
 import { api, apiBytes } from './api.js';
 import { textOf } from './body.js';
 import { card, el, fields, select } from './dom.js';
-import { describeOutcome, formatAmount, formatExchange, named, queueHref } from './format.js';
+import { describeOutcome, formatAmount, formatBody, formatExchange, named, queueHref } from './format.js';
 import { sendForm } from './send-form.js';
 import type { View } from './view.js';
 
 /** With more rules than this, those that were skipped are folded away. */
 const MAX_UNFOLDED = 12;
 const MAX_STEPS_SHOWN = 50;
-const TONES = { matched: 'good', rejected: 'bad', skipped: '' };
+const TONES = { matched: 'good', filtered: '', rejected: 'bad', skipped: '' };
 
 /** Asks where a publish would go, or sends it. The question is kept in the address, so that it can be passed on. */
 export class ExplainForm implements View {
@@ -121,27 +121,41 @@ function describe(answer: ExplainAnswer): HTMLElement[] {
   return [reached, ...applied.map(describeRule), el('details', {}, summary, ...skipped.map(describeRule))];
 }
 
-function describeRule({ name, result, reason, message }: ExplainedRule): HTMLElement {
+function describeRule({ name, result, reason, steps, messages = [], moreMessages, alarm }: ExplainedRule): HTMLElement {
   const heading = el('header', {}, el('b', {}, name), el('span', { class: `badge ${TONES[result]}` }, result));
-  const step = el('div', { class: 'step' }, heading, el('p', { class: 'muted' }, reason));
-  if (!message) return step;
-  const { exchange, routingKey, priority, headers, bindings, queues } = message;
-  step.append(
-    fields([
-      ['exchange', formatExchange(exchange)],
-      ['routing key', routingKey],
-      ...(priority === undefined ? [] : [['priority', priority] as const]),
-      [
-        'headers',
-        Object.entries(headers)
-          .map(([header, value]) => `${header}: ${JSON.stringify(value)}`)
-          .join('\n'),
-      ],
-      ...bindings.slice(0, MAX_STEPS_SHOWN).map((binding) => ['binding', describeStep(binding)] as const),
-      ['queues', queues.join(', ') || 'none: no binding matches'],
-    ]),
-  );
-  return step;
+  const rule = el('div', { class: 'step' }, heading, el('p', { class: 'muted' }, reason));
+  if (steps) rule.append(fields(steps.map(({ step, result: value }) => [step, value])));
+  for (const [index, message] of (alarm ? [alarm] : messages).entries()) {
+    if (messages.length > 1)
+      rule.append(el('p', { class: 'muted' }, `Message ${index + 1} of ${messages.length + (moreMessages ?? 0)}`));
+    rule.append(describeMessage(message));
+  }
+  return rule;
+}
+
+function describeMessage({
+  exchange,
+  routingKey,
+  priority,
+  headers,
+  body,
+  bindings,
+  queues,
+}: ExplainedMessage): HTMLElement {
+  return fields([
+    ['exchange', formatExchange(exchange)],
+    ['routing key', routingKey],
+    ...(priority === undefined ? [] : [['priority', priority] as const]),
+    [
+      'headers',
+      Object.entries(headers)
+        .map(([header, value]) => `${header}: ${JSON.stringify(value)}`)
+        .join('\n'),
+    ],
+    ...(body ? [['body', formatBody(body)] as const] : []),
+    ...bindings.slice(0, MAX_STEPS_SHOWN).map((binding) => ['binding', describeStep(binding)] as const),
+    ['queues', queues.join(', ') || 'none: no binding matches'],
+  ]);
 }
 
 function describeStep({ source, kind, destination, key, arguments: headers }: ExplainedStep): string {

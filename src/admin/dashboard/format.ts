@@ -161,7 +161,7 @@ export function describeOutcome({
 }: ExplainAnswer): string[] {
   if (refusal !== undefined) return [`It is denied: ${refusal}.`];
   const more = subscriberCount > subscribers.length ? ', …' : '';
-  const overflows = rules.flatMap(({ message }) => message?.overflows ?? []);
+  const overflows = rules.flatMap(({ messages = [] }) => messages.flatMap((message) => message.overflows ?? []));
   return [
     `It reaches ${formatAmount(queues.length, 'queue')}${queues.length > 0 ? `: ${queues.join(', ')}` : ''}.`,
     ...rules.flatMap(({ name, result, reason }) =>

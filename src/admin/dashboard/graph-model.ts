@@ -61,7 +61,11 @@ export function graphOf({ rules, exchanges, queues, downlink, status }: Snapshot
   const nodes = [
     ...rules.map((rule) => ({
       ...identify('rule', rule.name),
-      detail: rule.isFailing ? `${formatCount(rule.rejected)} rejected · ${rule.topic}` : rule.topic,
+      detail: rule.isFailing
+        ? `${formatCount(rule.rejected)} rejected · ${rule.topic}`
+        : rule.filtered > 0
+          ? `${formatCount(rule.filtered)} held back · ${rule.topic}`
+          : rule.topic,
       perSecond: rule.perSecond,
       traffic: rule.matched,
     })),

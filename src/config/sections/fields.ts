@@ -1,6 +1,6 @@
 import type { FieldValue } from '../../message/field-value.js';
 import { fillEnv } from '../../rules/environment.js';
-import { toField } from '../../rules/rule.js';
+import { toField } from '../../rules/header-value.js';
 import { RuleError } from '../../rules/rule-error.js';
 import type { Path, Report } from '../report.js';
 import { invalid, lengthProblem, valid } from '../values.js';

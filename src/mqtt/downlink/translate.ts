@@ -3,7 +3,7 @@
 import { toCorrelationData } from '../../message/correlation-id.js';
 import { type FieldTable, isList, NO_FIELDS, Tagged } from '../../message/field-value.js';
 import type { Message } from '../../message/message.js';
-import type { DownlinkRule } from '../../rules/downlink-rule.js';
+import type { DeviceCommand, DownlinkRule } from '../../rules/downlink-rule.js';
 import { isTopic } from '../../topic/filter.js';
 import { keyToTopic } from '../../topic/translation.js';
 import { NO_IDENTIFIERS, type Publication } from '../publication.js';
@@ -26,8 +26,9 @@ export type Translated = Publication | { readonly problem: string };
 
 export function translateCommand(queued: Queued, rule: DownlinkRule, replies: Replies): Translated {
   const { message } = queued;
-  const topic = rule.topic(message);
-  if (typeof topic !== 'string') return topic;
+  const command = rule.apply(message);
+  if ('problem' in command) return command;
+  const { topic } = command;
   if (!isTopic(topic) || !fitsString(topic)) return { problem: 'the topic is not one that MQTT allows' };
   const { headers, replyTo, correlationId } = message.properties;
   const flag = headers?.get('mqtt-retain');
@@ -36,7 +37,7 @@ export function translateCommand(queued: Queued, rule: DownlinkRule, replies: Re
     responseTopic: replyTo === undefined ? undefined : keyToTopic(replyTo),
     correlationData: correlationId === undefined ? undefined : toCorrelationData(correlationId),
   };
-  return publicationOf(queued, message, topic, rule.qos, rule.retain || flag === true || flag === 'true', address);
+  return publicationOf(queued, command, rule.qos, rule.retain || flag === true || flag === 'true', address);
 }
 
 /** A reply is never retained, even if the server has copied the request's headers. */
@@ -44,25 +45,25 @@ export function translateReply(queued: Queued, replies: Replies): Translated {
   const { message } = queued;
   const address = replies.addressOf(message.routingKey, message.properties.correlationId);
   if (!address) return { problem: 'the reply names no request that this gateway knows' };
-  return publicationOf(queued, message, address.responseTopic, 1, false, { ...address, responseTopic: undefined });
+  const reply = { topic: address.responseTopic, payload: message.body, contentType: message.properties.contentType };
+  return publicationOf(queued, reply, 1, false, { ...address, responseTopic: undefined });
 }
 
 function publicationOf(
-  { queue, expiresAt }: Queued,
-  message: Message,
-  topic: string,
+  { queue, message, expiresAt }: Queued,
+  { topic, payload, contentType }: DeviceCommand,
   qos: QoS,
   retain: boolean,
   { responseTopic, correlationData }: { [K in keyof ReturnAddress]: ReturnAddress[K] | undefined },
 ): Publication {
-  const { contentType, headers } = message.properties;
+  const { headers } = message.properties;
   const type = contentType !== undefined && fitsString(contentType) ? contentType : undefined;
   const properties = encodeForwarded(
     { contentType: type, responseTopic, correlationData },
     pairsOf(headers ?? NO_FIELDS),
   );
   const origin = { queue: queue.name, message };
-  return { topic, payload: message.body, qos, retain, properties, expiresAt, identifiers: NO_IDENTIFIERS, origin };
+  return { topic, payload, qos, retain, properties, expiresAt, identifiers: NO_IDENTIFIERS, origin };
 }
 
 function pairsOf(headers: FieldTable): Pair[] {

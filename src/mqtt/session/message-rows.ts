@@ -13,7 +13,6 @@ import { ByteReader } from '../../message/byte-reader.js';
 import { ByteWriter } from '../../message/byte-writer.js';
 import { decodePublication, type Publication, type Share, writePublication } from '../publication.js';
 import { Counters } from '../stored/counters.js';
-import { NO_BYTES } from '../wire/protocol.js';
 
 const SHARED_PAYLOAD_BYTES = 4 * 1024;
 
@@ -66,7 +65,7 @@ export class MessageRows implements StorageWriter {
     const isShared = payload.length >= SHARED_PAYLOAD_BYTES;
     const pointer = isShared ? `${this.#hold(name, payload, copies)}/${Math.ceil(payload.length / copies)}` : '';
     slab.shortString(pointer);
-    writePublication(slab, isShared ? { ...publication, payload: NO_BYTES } : publication, note);
+    writePublication(slab, publication, note, !isShared);
     const row = slab.take();
     if (shrinks) this.#table.reclaim(name, row);
     else this.#table.put(name, row);

@@ -10,6 +10,7 @@ import { type Cell, LOOPS, logic, type Macro, type Run, runLoop, settle, unwrap 
 import {
   type Arithmetic,
   calculate,
+  combine,
   negate,
   type Relation,
   relate,
@@ -334,6 +335,7 @@ function binary(operator: Arithmetic | Relation, left: Compiled, right: Compiled
     const hint = isNumberAndText ? '; convert one side with double() or string()' : '';
     invalid(`no such overload: ${left.type} ${operator} ${right.type}${hint}`);
   }
+  if (type === 'string') return { type, run: both(left.run, right.run, (a, b) => combine('+', a, b)) };
   if (type !== 'bool')
     return { type, run: both(left.run, right.run, (a, b) => calculate(operator as Arithmetic, a, b)) };
   // A payload's numbers are doubles, and two of a kind compare far more quickly.

@@ -78,7 +78,7 @@ export function mismatch(operation: string, a: unknown, b?: unknown): undefined 
 }
 
 export function calculate(operator: Arithmetic, a: unknown, b: unknown): unknown {
-  const isText = typeof a === 'string' || typeof b === 'string';
+  const isText = typeof a === 'string' && typeof b === 'string';
   const x = isText && operator === '+' ? undefined : numberOf(a);
   const y = x === undefined ? undefined : numberOf(b);
   if (x === undefined || y === undefined) return combine(operator, a, b);
@@ -105,7 +105,8 @@ function isExact(number: number | bigint): boolean {
   return typeof number === 'bigint' || Number.isSafeInteger(number);
 }
 
-function combine(operator: Arithmetic, a: unknown, b: unknown): unknown {
+/** Arithmetic on anything but numbers. */
+export function combine(operator: Arithmetic, a: unknown, b: unknown): unknown {
   const isText = typeof a === 'string' && typeof b === 'string' && operator === '+';
   const type = isText ? 'string' : RESULTS.get(`${typeOf(a)} ${operator} ${typeOf(b)}`);
   if (type === undefined) return mismatch(operator, a, b);

@@ -14,8 +14,8 @@ export function allowSteps(allowed: number): void {
   steps.spent = 0;
 }
 
-export function stepsSpent(): number {
-  return steps.spent;
+export function stepsLeft(): number {
+  return steps.allowed - steps.spent;
 }
 
 /** @throws LimitError */

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { jsonSchema } from '../../../src/config/json-schema.js';
-import { problemsOf, supply, uncomment } from '../../support/config-check.js';
+import { filesOf, problemsOf, supply, uncomment } from '../../support/config-check.js';
 
 const ROOT = new URL('../../../', import.meta.url);
 
@@ -15,6 +15,7 @@ const blocks = [...list('./', 'README.md'), ...list('docs/', '.md')].flatMap((pa
   [...read(page).matchAll(/^ *```ya?ml\n(.*?)^ *```/gms)].map(([, yaml], index) => [
     `${page}, block ${index + 1}`,
     yaml,
+    filesOf(read(page)),
   ]),
 );
 
@@ -22,8 +23,8 @@ test.each(list('config/', '.yaml'))('%s passes check with no warning, also with 
   for (const yaml of [read(path), uncomment(read(path))]) expect(problemsOf(yaml, supply(yaml))).toEqual([]);
 });
 
-test.each(blocks)('%s passes check', (_, yaml) => {
-  expect(problemsOf(yaml, supply(yaml)).filter((problem) => problem.includes(' error: '))).toEqual([]);
+test.each(blocks)('%s passes check', (_, yaml, files) => {
+  expect(problemsOf(yaml, supply(yaml, files)).filter((problem) => problem.includes(' error: '))).toEqual([]);
 });
 
 test('config/causeway.schema.json is what `causeway schema` prints', () => {

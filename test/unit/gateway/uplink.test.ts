@@ -84,7 +84,7 @@ test('rules fire in order until one with stop has made a message, and a rejectio
       headers: { 'causeway-rule': 'json', 'causeway-reason': 'the payload is not JSON', 'mqtt-topic': 'a' },
     },
   ]);
-  expect(uplink.counts.get('json')).toEqual({ matched: 2, rejected: 1 });
+  expect(uplink.counts.get('json')).toMatchObject({ matched: 2, rejected: 1 });
 });
 
 test('a number in a payload matches the same number in a headers binding, and not its text', async () => {

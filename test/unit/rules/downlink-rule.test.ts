@@ -1,11 +1,14 @@
 import { expect, test } from 'vitest';
+import { parseConfig } from '../../../src/config/load.js';
 import { Tagged } from '../../../src/message/field-value.js';
 import { Message } from '../../../src/message/message.js';
-import { compileDownlinkTopic } from '../../../src/rules/downlink-rule.js';
 
 function topicOf(template, key, headers = {}) {
   const message = Message.of('commands', key, { headers: new Map(Object.entries(headers)) }, Buffer.alloc(0));
-  return compileDownlinkTopic(template)(message);
+  const command = parseConfig({ queues: { q: {} }, downlink: [{ queue: 'q', topic: template }] }).downlink[0].apply(
+    message,
+  );
+  return command.topic ?? command;
 }
 
 test.each([

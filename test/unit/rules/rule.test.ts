@@ -199,7 +199,7 @@ describe('hostile payloads', () => {
 
   test('nested loops over a large list are stopped, and the expression still works afterwards', () => {
     const { rules } = parseConfig({ rules: [{ topic: 'a', when: 'payload.all(x, payload.all(y, x == y))' }] });
-    const outcome = (list) => rules.apply(new Arrival(devicePublish('a', list), 0, 100))[0].outcome;
+    const outcome = (list) => rules.apply(new Arrival(devicePublish('a', list), 0))[0].outcome;
     expect(outcome(Array(200_000).fill(1)).message).toContain('limits.ruleSteps');
     expect(outcome([1, 2])).toBe('false');
   });
@@ -221,7 +221,7 @@ describe('hostile payloads', () => {
     );
     fc.assert(
       fc.property(payloads, (value) => {
-        expect(config.rules.apply(new Arrival(devicePublish('a', JSON.stringify(value)), 0, 100))).toHaveLength(12);
+        expect(config.rules.apply(new Arrival(devicePublish('a', JSON.stringify(value)), 0))).toHaveLength(12);
       }),
       { seed: 1, numRuns: 300 },
     );

@@ -1,6 +1,7 @@
 // Bytes: base64 and hex, the numbers of binary frames, and a stable hash.
 
 import { createHash } from 'node:crypto';
+import { readBytes } from '../../../message/byte-text.js';
 import { DEFAULT_LIMITS } from '../../../monitor/limits.js';
 import { parseJson, toJsonText } from '../../json.js';
 import { fail } from '../../rule-error.js';
@@ -16,21 +17,14 @@ export const BYTES: Definitions = {
   '(bytes).base64(): string': encoder('base64'),
   'base64.decode(string): bytes': (text: string) => {
     spendOn(text);
-    // Node passes over what is not base64, and stops at padding.
-    const bare = text.replace(/\s/g, '').replace(/==?$/, '');
-    return /[^\w+/-]/.test(bare) || bare.length % 4 === 1
-      ? fail('the text is not base64')
-      : Buffer.from(bare, 'base64');
+    return readBytes(text, 'base64') ?? fail('the text is not base64');
   },
   'hex.encode(bytes): string': encoder('hex'),
   'hex.encode(string): string': encoder('hex'),
   '(bytes).hex(): string': encoder('hex'),
   'hex.decode(string): bytes': (text: string) => {
     spend(text.length / 4);
-    const digits = text.replace(/^0x|[\s:]/gi, '');
-    return /[^\da-f]/i.test(digits) || digits.length % 2 === 1
-      ? fail('the text is not hex')
-      : Buffer.from(digits, 'hex');
+    return readBytes(text, 'hex') ?? fail('the text is not hex');
   },
   '(bytes).string(): string': encoder('utf8'),
   '(bytes).json(): dyn': (bytes: Uint8Array) => {

@@ -1,0 +1,114 @@
+// The steps that remember: `dedupe`, `onChange` and `silence`. Each reads the memory, and notes its changes.
+
+import { createHash } from 'node:crypto';
+import { Message } from '../message/message.js';
+import { spend, spendOn } from './cel/steps.js';
+import { numberOf } from './cel/values.js';
+import { toJsonText } from './json.js';
+import type { Change, Entry, Space } from './memory.js';
+import { fail, LimitError } from './rule-error.js';
+import type { PublishScope } from './scope.js';
+import type { Shape } from './shape.js';
+
+/** Longer keys and values are remembered by their hash. */
+const MAX_KEPT_LENGTH = 48;
+
+/** An alarm is stored for every key, so it does without a larger body. */
+const MAX_ALARM_BYTES = 64 * 1024;
+
+/** So that 0.3 is a whole 0.2 from 0.1, which as doubles it is not. */
+const TOLERANCE = 1 - 1e-9;
+
+export interface Keyed {
+  readonly space: Space;
+  readonly key: Shape<PublishScope>;
+}
+
+export interface OnChange extends Keyed {
+  readonly value: Shape<PublishScope>;
+  readonly by: number | undefined;
+  readonly atLeastEveryMs: number;
+}
+
+/** What one rule has noted for one publish. A later part sees what an earlier one has noted. */
+export class Notes {
+  readonly changes: Change[] = [];
+  readonly #scope: PublishScope;
+  readonly #now: number;
+  #latest: Map<string, Change> | undefined;
+  #newKeys = 0;
+
+  constructor(scope: PublishScope, hasParts: boolean) {
+    this.#scope = scope;
+    this.#now = scope.memory.now();
+    if (hasParts) this.#latest = new Map();
+  }
+
+  isDuplicate({ space, key: shape }: Keyed): boolean {
+    const key = this.#keyOf(shape);
+    const seen = this.#scope.memory.get(space, key);
+    const isDuplicate = seen !== undefined && this.#now - seen.at < space.keepMs;
+    if (!isDuplicate) this.changes.push({ space, key, at: this.#now, value: undefined });
+    this.#scope.trace?.push({ step: 'dedupe', note: `the key ${key} ${isDuplicate ? 'was seen before' : 'is new'}` });
+    return isDuplicate;
+  }
+
+  hasChanged({ space, key: shape, value: watched, by, atLeastEveryMs }: OnChange): boolean {
+    const key = this.#keyOf(shape);
+    const value = summarize(watched.value(this.#scope), by !== undefined);
+    const last: Entry | undefined = this.#latest?.get(key) ?? this.#scope.memory.get(space, key);
+    const hasChanged = !last || differs(last.value, value, by) || this.#now - last.at >= atLeastEveryMs;
+    if (hasChanged) this.#note({ space, key, at: this.#now, value });
+    const note = last ? `was last sent as ${last.value}, and is ${value}` : 'is new';
+    this.#scope.trace?.push({ step: 'onChange', note: `the key ${key} ${note}` });
+    return hasChanged;
+  }
+
+  /** To forget a key would be to miss its alarm, so at the limit it is the new key that is refused. */
+  watch({ space, key: shape }: Keyed, message: Message): void {
+    const { memory, limits, trace } = this.#scope;
+    const key = this.#keyOf(shape);
+    if (!memory.get(space, key) && ++this.#newKeys > memory.roomIn(space)) {
+      throw new LimitError('ruleKeys', limits.ruleKeys, 'there are more keys to watch');
+    }
+    const { bytes, start, headEnd, bodySize } = message;
+    const alarm = bodySize > MAX_ALARM_BYTES ? new Message(bytes, start, headEnd, Buffer.alloc(0)) : message;
+    this.changes.push({ space, key, at: this.#now, value: undefined, alarm });
+    trace?.push({
+      step: 'silence',
+      note: `the key ${key} raises the alarm after ${space.keepMs / 1000} s without a publish`,
+    });
+  }
+
+  #note(change: Change): void {
+    this.changes.push(change);
+    this.#latest?.set(change.key, change);
+  }
+
+  #keyOf(shape: Shape<PublishScope>): string {
+    const key = shape.value(this.#scope) ?? fail('its key is missing');
+    return compact(typeof key === 'string' || key instanceof Uint8Array ? key : toJsonText(key, true));
+  }
+}
+
+/** A number stays one, so that it can be subtracted. With `by`, so does text that spells one. */
+function summarize(value: unknown, readsText: boolean): number | string {
+  if (value === undefined) fail('its value is missing');
+  const given = readsText && value instanceof Buffer && value.length < 64 ? value.toString() : value;
+  const number = typeof given === 'string' && !readsText ? undefined : numberOf(given);
+  const isExact = typeof number === 'number' ? Number.isFinite(number) : Number.isSafeInteger(Number(number));
+  if (isExact || (readsText && typeof number === 'bigint')) return Number(number);
+  return compact(value instanceof Uint8Array ? value : toJsonText(value, true));
+}
+
+function differs(last: Entry['value'], value: number | string, by = 0): boolean {
+  if (last === value) return false;
+  return typeof last !== 'number' || typeof value !== 'number' || Math.abs(value - last) >= by * TOLERANCE;
+}
+
+function compact(data: string | Uint8Array): string {
+  if (typeof data === 'string' && data.length <= MAX_KEPT_LENGTH) return data;
+  spend(50);
+  spendOn(data);
+  return `#${createHash('sha256').update(data).digest().toString('base64url', 0, 16)}`;
+}
