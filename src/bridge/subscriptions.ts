@@ -1,4 +1,5 @@
 import type { ErrorWithSubackPacket, MqttClient } from 'mqtt';
+import { unlessDamaged } from '../broker/backlog/unless-damaged.js';
 import type { Table } from '../broker/table.js';
 import { matchesFilter } from '../topic/filter.js';
 import { type BridgeOptions, type Level, unshared } from './bridge-options.js';
@@ -28,7 +29,7 @@ export class Subscriptions {
   constructor(table: Table, report: BridgeReport) {
     this.#table = table;
     this.#report = report;
-    const { session, held } = JSON.parse(table.get('subscriptions')?.toString() ?? '{}');
+    const { session, held } = JSON.parse(unlessDamaged(() => table.get('subscriptions'))?.toString() ?? '{}');
     this.#session = session;
     this.#held = new Map(held);
   }

@@ -1,3 +1,4 @@
+import { unlessDamaged } from '../broker/backlog/unless-damaged.js';
 import { Table } from '../broker/table.js';
 import type { Cancel, Moment } from '../monitor/clock.js';
 import type { Monitor } from '../monitor/monitor.js';
@@ -19,7 +20,7 @@ const REFRESH_MS = 10_000;
 export function continueTimeline(store: Store, monitor: Monitor): () => void {
   const { clock } = monitor;
   const table = new Table(store, 'clock');
-  const stored = table.get('moment');
+  const stored = unlessDamaged(() => table.get('moment'));
   if (stored) clock.continueFrom(JSON.parse(stored.toString()));
   let last: Moment;
   let totalBytes: number;

@@ -1,7 +1,7 @@
 // The program behind `inspect`. Arguments: a store's file, and an `Inspection` as JSON. It prints what is wrong, or
 // nothing.
 
-import { statSync } from 'node:fs';
+import { statSync, writeSync } from 'node:fs';
 import { DamagedError } from '../broker/storage.js';
 import { contentOf } from './checksum.js';
 import { checkFreeList } from './free-list.js';
@@ -49,5 +49,7 @@ function checkRecords(database: LmdbFile, deadline: number, checksValues: boolea
 try {
   process.stdout.write(await problemWith(process.argv[2] as string, JSON.parse(process.argv[3] as string)));
 } catch (error) {
-  process.stdout.write(`is damaged: ${(error as Error).message}`);
+  writeSync(1, `is damaged: ${(error as Error).message}`);
+  // After a failed read, lmdb leaves a timer that throws.
+  process.exit();
 }

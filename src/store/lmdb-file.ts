@@ -88,6 +88,8 @@ export class LmdbFile implements Database {
 
   /** lmdb cannot cut its file short, so a copy takes its place. Both hold the same, so a crash may leave either. */
   async shrink(): Promise<void> {
+    // Windows cannot replace a file that is open.
+    if (process.platform === 'win32') return;
     const path = this.#path;
     const draft = draftOf(path);
     let unused: RootDatabase<Buffer, Buffer> | undefined;

@@ -26,7 +26,7 @@ const UPKEEP_MS = 250;
 const CHECKPOINT_MS = 5000;
 
 /** A file shrinks once it has been mostly free for a while. What it holds is copied, so that must be little. */
-const SHRINK = { minFileBytes: 64 * 2 ** 20, maxUsedBytes: 96 * 2 ** 20, afterMs: 5000, againMs: 15_000 };
+const SHRINK = { minFileBytes: 64 * 2 ** 20, maxUsedBytes: 96 * 2 ** 20, afterMs: 5000, retryMs: 600_000 };
 
 /** Group commit: all that changes in a turn, or while the disk is busy, shares one flush. */
 export class Store implements Storage {
@@ -62,6 +62,7 @@ export class Store implements Storage {
   #cancelUpkeep: Cancel | undefined;
   #checkpointAt = Infinity;
   #shrinkAt = Infinity;
+  #shrinkRetryAt = 0;
 
   /** @throws DamagedError */
   constructor(disk: Disk, header: Header, monitor: Monitor) {
@@ -284,10 +285,10 @@ export class Store implements Storage {
     const isMostlyFree = fileBytes > SHRINK.minFileBytes && usedBytes < Math.min(fileBytes / 4, SHRINK.maxUsedBytes);
     const hasRoom = availableBytes > usedBytes * 2 + 2 ** 20;
     this.#shrinkAt = isMostlyFree && hasRoom ? Math.min(this.#shrinkAt, now + SHRINK.afterMs) : Infinity;
-    if (now < this.#shrinkAt) return;
+    if (now < Math.max(this.#shrinkAt, this.#shrinkRetryAt)) return;
     this.#committer.shrinkInBackground(() => {
-      this.#shrinkAt = this.#disk.time.now() + SHRINK.againMs;
       this.#afterBackground();
+      this.#shrinkRetryAt = this.space.fileBytes < fileBytes ? 0 : now + SHRINK.retryMs;
     });
   }
 

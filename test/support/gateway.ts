@@ -40,7 +40,10 @@ export async function runGateway(
 }
 
 /** The built `causeway start` in a process of its own, killed when the test ends. `wrapper` is a command to run it in. */
-export async function spawnGateway(yaml = '', { directory = tempDirectory(), env = {}, wrapper = [] } = {}) {
+export async function spawnGateway(
+  yaml = '',
+  { directory = tempDirectory(), env = {}, wrapper = [], hasOwnPids = false } = {},
+) {
   const path = writeConfig(directory, yaml);
   const [command, ...args] = [...wrapper, process.execPath, CLI, 'start', '-c', path];
   const child = spawn(command, args, { env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'] });
@@ -64,7 +67,8 @@ export async function spawnGateway(yaml = '', { directory = tempDirectory(), env
       if (logs.at(-1).msg === 'ready') resolve();
     });
   });
-  pid = logs.find(({ msg }) => msg === 'ready').pid;
+  // In a PID namespace of its own, the id that it logs would name some other process here.
+  if (!hasOwnPids) pid = logs.find(({ msg }) => msg === 'ready').pid;
   const urls = logs.filter(({ msg }) => msg === 'listening').map(({ url }) => url);
   return { ...addresses(urls), directory, path, logs, child, pid, kill, stderr: () => stderr };
 }

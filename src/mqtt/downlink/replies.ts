@@ -41,10 +41,11 @@ export class Replies {
   constructor(storage: Storage, monitor: Monitor) {
     this.#monitor = monitor;
     this.#table = new Table(storage, 'mqtt.replies');
-    const secret = this.#table.get('secret');
+    const secret = guarded(monitor, () => this.#table.get('secret'));
     this.#secret = secret ?? randomBytes(32);
     if (!secret) this.#table.put('secret', this.#secret);
-    this.#kept = JSON.parse(this.#table.get('kept')?.toString() ?? '{"first":0,"end":0,"bytes":0}');
+    const kept = guarded(monitor, () => this.#table.get('kept'));
+    this.#kept = JSON.parse(kept?.toString() ?? '{"first":0,"end":0,"bytes":0}');
   }
 
   addressFor(responseTopic: string, correlationData: Buffer | undefined): ReplyAddress {
