@@ -59,8 +59,7 @@ export class Dispatcher {
       return Reason.notAuthorized;
     }
     const { message: properties, forwarded } = packet.properties;
-    const responseTopic = properties?.responseTopic;
-    const reply = responseTopic ? this.replies.addressFor(responseTopic, properties.correlationData) : undefined;
+    const reply = this.#replyFor(properties);
     return this.#route(
       { client: session.device, topic, payload, qos, retain, properties, reply },
       canWait,
@@ -71,7 +70,12 @@ export class Dispatcher {
 
   /** Returns whether anything wanted it. */
   fromOperator(publish: DevicePublish): boolean {
-    return this.#route(publish, false) === Reason.success;
+    return this.#route({ ...publish, reply: this.#replyFor(publish.properties) }, false) === Reason.success;
+  }
+
+  #replyFor(properties: DevicePublish['properties']): DevicePublish['reply'] {
+    const responseTopic = properties?.responseTopic;
+    return responseTopic ? this.replies.addressFor(responseTopic, properties.correlationData) : undefined;
   }
 
   /** Takes a command, which never enters the rules. Returns those that were offered it at once. */

@@ -185,7 +185,6 @@ test('on a phone, long ids can be told apart, Back returns to the same place, an
 
   await page.goBack();
   await shows(':focus').toEqual([id(68)]);
-  await press('Dismiss');
   await shows('tr:has(.badge:not(.good)) td:first-child').toEqual([id(68)]);
   expect(Math.abs((await page.evaluate(() => scrollY)) - scrolled)).toBeLessThan(150);
   await link.click();

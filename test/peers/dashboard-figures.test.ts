@@ -108,8 +108,8 @@ ${numbers(60)
   await expect.poll(async () => (await page.locator('.node.match').boundingBox()).x).toBeLessThan(200);
   expect((await page.locator('.node.match').boundingBox()).y).toBeLessThan(700);
   await search('q-1');
-  await shows('.node b').toEqual(['r-1', '(default)', 'amq.topic', 'q-1']);
-  await shows('.node.busy b').toEqual(['(default)', 'amq.topic', 'q-1']);
+  await shows('.node b').toEqual(['r-1', 'amq.topic', '(default)', 'q-1']);
+  await shows('.node.busy b').toEqual(['amq.topic', '(default)', 'q-1']);
   await shows('.wire.busy').toHaveLength(1);
   await search('in/12/fridge');
   await shows('.node b').toEqual(['r-12', 'amq.topic', 'q-12']);

@@ -35,7 +35,7 @@ interface Wire extends Omit<GraphEdge, 'from' | 'to'> {
 
 /** Rules, exchanges and queues, with what flows between them. */
 export class RoutingGraph {
-  readonly #search = searchBox('Find a rule, exchange, queue or topic', () => reportFailure(this.#find()));
+  readonly #search = searchBox('Find a name or a topic', () => reportFailure(this.#find()));
   readonly #notice = el('p', { class: 'notice', role: 'status' });
   readonly #headings = KINDS.map(() => el('span'));
   readonly #canvas = svg('svg', { preserveAspectRatio: 'none', 'aria-hidden': 'true' });

@@ -40,6 +40,7 @@ function viewAt(page: string, query: URLSearchParams): View {
 
 function open(): void {
   view = navigate(viewAt);
+  find('#notice').replaceChildren();
   document.title = `${view.title} · Causeway`;
   if (latest) show(latest);
 }

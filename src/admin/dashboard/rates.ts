@@ -1,6 +1,8 @@
 /** A rate rests on this many events where it can, so a slow counter is averaged over longer than a fast one. */
 const ENOUGH_EVENTS = 10;
 const MAX_SPAN_MS = 5 * 60_000;
+/** One step alone says nothing of when the next is due, so it shows for this long. */
+const LONE_STEP_MS = 15_000;
 
 interface Reading {
   readonly at: number;
@@ -45,9 +47,7 @@ class Counter {
     if (!last || !this.#previous || this.idleMs > MAX_SPAN_MS) return this.lastRate;
     if (steps.length === 1) {
       const isFew = last.count - this.#first.count < ENOUGH_EVENTS;
-      return isFew && this.#latest.at - this.#first.at < MAX_SPAN_MS
-        ? between(this.#first, this.#latest)
-        : this.lastRate;
+      return isFew && this.idleMs < LONE_STEP_MS ? between(this.#first, this.#latest) : this.lastRate;
     }
     const from = steps.findLastIndex(({ count }) => last.count - count >= ENOUGH_EVENTS);
     const window = steps.slice(Math.max(from, 0));

@@ -140,7 +140,7 @@ function* ofQueue(queue: LiveQueue, isOutbox: boolean): Generator<Trouble> {
   // A queue that is there to delay messages has no consumer by design.
   const isRead = !isOutbox && !/^causeway\.(rejected|unrouted)$/.test(name) && !(queue.isTimed && isKept);
   if (isRead && depth > 0 && queue.consumers === 0) {
-    const text = `Queue ${name} has no consumer, and ${queue.inPerSecond > 0 ? 'is filling, with' : 'holds'} ${formatAmount(depth, 'message')}. Start its consumer, or purge it.`;
+    const text = `Queue ${name} has no consumer for its ${formatAmount(depth, 'message')}. Start its consumer, or purge it.`;
     yield { tone: 'warn', text, ...here };
   }
   if (heldMs >= (queue.ackedPerSecond === 0 ? STUCK_MS.idle : STUCK_MS.busy)) {

@@ -41,6 +41,10 @@ test.each([
   expect(shown.at(-1)).toBe('0/s');
 });
 
+test('one event alone does not pass for a flow for long', () => {
+  expect(ratesOf(every(20, 1, 1)).at(-1)).toBe('0/s');
+});
+
 test('a counter that has started again has no rate until it is read once more', () => {
   expect(ratesOf([20, -1020, 30])).toEqual(['–', '20/s', '–', '30/s']);
 });
