@@ -44,11 +44,11 @@ test('bad logins are refused on every protocol, beside a device that carries on,
   expect(JSON.stringify(logs)).not.toContain('pw-');
 });
 
-test('everything on HTTP but health needs an admin', async () => {
+test('everything on HTTP but health and the sign-in page needs an admin', async () => {
   const { url } = await securedGateway();
   const statuses = (paths, headers) => Promise.all(paths.map((path) => status(url('http') + path, headers)));
-  const guarded = ['/', '/metrics', '/api/queues'];
-  expect(await statuses(['/healthz', '/readyz'])).toEqual([200, 200]);
+  const guarded = ['/api/session', '/metrics', '/api/queues'];
+  expect(await statuses(['/healthz', '/readyz', '/'])).toEqual([200, 200, 200]);
   expect(await statuses([...guarded, '/unknown'])).toEqual([401, 401, 401, 401]);
   expect(await statuses(guarded, basic('ops', 'wrong'))).toEqual([401, 401, 401]);
   expect(await statuses(guarded, basic('dev1', 'pw-dev1'))).toEqual([403, 403, 403]);
