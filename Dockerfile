@@ -1,10 +1,10 @@
-FROM node:lts-slim AS build
+FROM node:24-slim AS build
 WORKDIR /app
 COPY . .
 # npm ci builds dist/.
 RUN npm ci && npm prune --omit=dev --ignore-scripts
 
-FROM node:lts-slim
+FROM node:24-slim
 ENV NODE_ENV=production
 WORKDIR /app
 COPY --from=build /app/package.json ./

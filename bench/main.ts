@@ -3,7 +3,7 @@ import { program } from 'commander';
 import { FIGURES, type Figure } from './figures.js';
 import { atLeast, interruption } from './options.js';
 import { updatePage } from './report/page.js';
-import { formatNumber, type Outcome, Results, type Run } from './report/results.js';
+import { byDisk, formatNumber, type Outcome, type Run } from './report/results.js';
 import { renderTables } from './report/tables.js';
 import { describeSetting, runPlan } from './runner.js';
 import { findPeer, type Server } from './servers/server.js';
@@ -52,7 +52,7 @@ async function measure(names: string[], options: Options): Promise<Run> {
   }
   const flags = `--seconds ${seconds} --rounds ${rounds}${scale === 1 ? '' : ` --scale ${scale}`}`;
   const command = `npm run bench -- ${names.join(' ')} ${flags}${slowDisk ? ` --slow-disk ${slowDisk}` : ''}`;
-  const run: Run = { command, setting: await describeSetting(plan), outcomes: [] };
+  const run: Run = { command, setting: await describeSetting(plan), slowDisk: slowDisk ?? 0, outcomes: [] };
   for await (const outcome of runPlan(plan, interruption())) {
     console.error(progress(outcome));
     run.outcomes.push(outcome);
@@ -69,9 +69,9 @@ async function main(names: string[], options: Options): Promise<void> {
     return;
   }
   const saved = options.report?.map((path): Run => JSON.parse(readFileSync(path, 'utf8')));
-  const results = new Results(saved ?? [await measure(names, options)]);
-  console.log(`\n${renderTables(results)}`);
-  if (options.page) updatePage(options.page, results);
+  const runs = saved ?? [await measure(names, options)];
+  for (const results of byDisk(runs).values()) console.log(`\n${renderTables(results)}`);
+  if (options.page) updatePage(options.page, runs);
 }
 
 await program

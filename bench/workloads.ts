@@ -32,6 +32,8 @@ export interface Workload {
   readonly run: Scenario;
   /** The peers that these name are measured too. */
   readonly goals: readonly Goal[];
+  /** The milliseconds added to each flush that its floors and aims are for. */
+  readonly slowDisk: number;
   /** Listeners that a peer must have, beyond plain MQTT and AMQP. */
   readonly scheme?: string;
 }
@@ -183,7 +185,15 @@ const GROUPS: Record<string, Row[]> = {
 };
 
 export const WORKLOADS: readonly Workload[] = Object.entries(GROUPS).flatMap(([group, rows]) =>
-  rows.map(([name, title, run, goals, scheme]) => ({ name, group, title, run, goals, ...(scheme && { scheme }) })),
+  rows.map(([name, title, run, goals, scheme]) => ({
+    name,
+    group,
+    title,
+    run,
+    goals,
+    slowDisk: ['disk', 'bridge'].includes(group) ? 2 : 0,
+    ...(scheme && { scheme }),
+  })),
 );
 
 /** The named workloads and groups, with the workloads that they are held against. */

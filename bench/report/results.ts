@@ -13,6 +13,8 @@ export interface Outcome {
 export interface Run {
   readonly command: string;
   readonly setting: string;
+  /** Milliseconds added to each flush. */
+  readonly slowDisk: number;
   readonly outcomes: Outcome[];
 }
 
@@ -62,6 +64,12 @@ export class Results {
     if ('workload' in against) return this.median(against.workload, 'causeway', figure);
     return this.median(name, 'causeway', against.figure);
   }
+}
+
+/** The results for each time that was added to a flush, from the fastest disk on. */
+export function byDisk(runs: readonly Run[]): Map<number, Results> {
+  const disks = [...new Set(runs.map(({ slowDisk }) => slowDisk))].sort((a, b) => a - b);
+  return new Map(disks.map((ms) => [ms, new Results(runs.filter(({ slowDisk }) => slowDisk === ms))]));
 }
 
 /** Of the finite values. NaN if there is none. */

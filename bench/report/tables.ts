@@ -1,7 +1,7 @@
 import { FIGURES, type Figure } from '../figures.js';
 import type { Contender } from '../trial.js';
 import { type Goal, WORKLOADS, type Workload } from '../workloads.js';
-import { CONTENDERS, formatNumber, type Results } from './results.js';
+import { byDisk, CONTENDERS, formatNumber, type Results, type Run } from './results.js';
 
 const COLUMNS: readonly Figure[] = ['rate', 'p50Ms', 'p99Ms', 'cpuMicros', 'loadMicros', 'peakMiB', 'backlog'];
 
@@ -44,13 +44,34 @@ export function renderTables(results: Results): string {
       [],
       measured.flatMap(({ label, errors }) => errors.map((error) => [...label, error.replace(/[\s|]+/g, ' ')])),
     ),
-    table(
-      'Runs',
-      ['Command', 'Setting'],
-      [],
-      results.runs.map(({ command, setting }) => [`\`${command}\``, setting]),
-    ),
+    renderRuns(results.runs),
   ].join('');
+}
+
+/** For the manual: the comparisons alone, with a column for each disk, and a row for each that failed. */
+export function renderSummary(runs: readonly Run[]): string {
+  const disks = [...byDisk(runs)];
+  const rows = WORKLOADS.flatMap((workload) =>
+    workload.goals.flatMap((goal) => {
+      const { figure, floor = NaN, aim = NaN } = goal;
+      const cells = disks.map(([ms, results]) => {
+        if (results.rounds(workload.name, 'causeway').some(({ error }) => error)) return '**failed**';
+        const verdict = results.verdict(workload, goal);
+        if (!verdict) return '';
+        const [value, reference, ratio] = [verdict.value, verdict.reference, verdict.ratio].map(formatNumber);
+        return `${value} : ${reference} = **${ratio}**${ms === workload.slowDisk && verdict.ratio < floor ? ' ✗' : ''}`;
+      });
+      const goals = [floor, aim].map(formatNumber).filter(Boolean).join(', ');
+      return cells.some(Boolean) ? [[workload.title, FIGURES[figure], describe(goal), ...cells, goals]] : [];
+    }),
+  );
+  const columns = [...disks.map(([ms]) => (ms === 0 ? 'Fast disk' : `${ms} ms flushes`)), 'Floor, aim'];
+  return table('Comparisons', ['Workload', 'Figure', 'Against'], columns, rows) + renderRuns(runs);
+}
+
+function renderRuns(runs: readonly Run[]): string {
+  const rows = runs.map(({ command, setting }) => [`\`${command}\``, setting]);
+  return table('Runs', ['Command', 'Setting'], [], rows);
 }
 
 function comparison(results: Results, workload: Workload, goal: Goal): string[][] {

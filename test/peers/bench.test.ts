@@ -20,14 +20,14 @@ test.each(['headline', 'costs', 'inputs', 'mqtt', 'backlogs'])('the %s workloads
 
 test('saved results replace those in a page', () => {
   const [json, page] = ['run.json', 'page.md'].map((name) => join(tempDirectory(), name));
-  const tables = node('main.js', 'qos1', ...SMALL, '--json', json);
+  const tables = node('main.js', 'qos2', ...SMALL, '--json', json);
   expect(tables).toMatch(/\| qos1 +\| Causeway \| +[\d,]+ \|/);
 
   writeFileSync(page, 'before\n<!-- results -->\nstale\n<!-- /results -->\nafter\n');
   node('main.js', '--report', json, '--page', page);
   const text = readFileSync(page, 'utf8');
-  const cells = (markdown) => markdown.replace(/[ -]/g, '').trim();
-  expect(cells(text)).toContain(cells(tables));
+  const [, rate] = /\| qos1 +\| Causeway \| +([\d,]+) \|/.exec(tables);
+  expect(text).toMatch(new RegExp(`\\| QoS 2 \\| msg/s \\| Causeway, qos1 \\| [\\d,]+ : ${rate} = `));
   expect(text).toMatch(/^before\n.*\(page\.svg\).*\nafter\n$/s);
   expect(text).not.toContain('stale');
 });
