@@ -39,6 +39,7 @@ export function addConfigCommands(program: Command): void {
     .option('--from <bridge>', 'the bridge that it comes through, in place of a device')
     .option('--client-id <id>', "the device's client id", 'explain')
     .option('--username <name>', 'the user that the device logged in as')
+    .option('--claims <json>', 'the claims of its token or login')
     .option('--content-type <type>', 'the MQTT 5 content type')
     .option('--property <name=value>', 'an MQTT 5 user property; repeat it for more', addProperty)
     .option('--json', 'print JSON')

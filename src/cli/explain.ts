@@ -1,4 +1,5 @@
 import { formatBody } from '../admin/dashboard/format.js';
+import { parseObject } from '../auth/ask-server.js';
 import type { Config } from '../config/config.js';
 import { type ExplainedMessage, type ExplainedRule, explain, type Step } from '../gateway/explain.js';
 import { readBytes } from '../message/byte-text.js';
@@ -20,6 +21,7 @@ interface ExplainOptions {
   readonly from?: string;
   readonly clientId: string;
   readonly username?: string;
+  readonly claims?: string;
   readonly contentType?: string;
   readonly property?: Record<string, string | string[]>;
   readonly json?: boolean;
@@ -27,8 +29,11 @@ interface ExplainOptions {
 
 export function showExplanation(config: Config, topic: string, options: ExplainOptions): void {
   const { contentType, property } = options;
+  const claims = options.claims === undefined ? undefined : parseObject(options.claims);
+  if (options.claims !== undefined && !claims) throw new Error('--claims is not a JSON object');
   const explanation = explain(config, {
     ...options,
+    claims,
     topic,
     payload: payloadOf(options),
     qos: Number(options.qos) as 0 | 1 | 2,

@@ -50,11 +50,13 @@ test('a warning fails check only with --strict', async () => {
 });
 
 test('explain takes the rest of a publish as options, and prints JSON', async () => {
-  const cwd = directoryWith('rules: [{ topic: a, routingKey: "${qos}.${retain}.${client.username}" }]');
+  const cwd = directoryWith(
+    'rules: [{ topic: a, routingKey: "${qos}.${retain}.${client.username}.${client.claims.n}" }]',
+  );
   const options = ['--qos', '2', '--retain', '--username', 'ann', '--property', 'k=1', '--property', 'k=a=b', '--json'];
-  expect(JSON.parse((await runCommand(['explain', 'a', ...options], cwd)).stdout).rules).toMatchObject([
-    { result: 'matched', message: { routingKey: '2.true.ann', headers: { k: ['1', 'a=b'] } } },
-  ]);
+  expect(
+    JSON.parse((await runCommand(['explain', 'a', '--claims', '{"n":7}', ...options], cwd)).stdout).rules,
+  ).toMatchObject([{ result: 'matched', message: { routingKey: '2.true.ann.7', headers: { k: ['1', 'a=b'] } } }]);
 });
 
 test('explain needs no secrets, but the rest of the file must be right', async () => {

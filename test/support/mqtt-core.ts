@@ -28,8 +28,8 @@ export async function openSessions() {
 }
 
 /** The MQTT server on a real store, without rules or sockets. `accepted` fills with what it hands to the rules. */
-export async function openServer(queues = {}, { clock = undefined, ...options } = {}) {
-  const core = await openCore({ [REPLIES_QUEUE]: {}, ...queues }, { clock });
+export async function openServer(queues = {}, { clock = undefined, disk = undefined, ...options } = {}) {
+  const core = await openCore({ [REPLIES_QUEUE]: {}, ...queues }, { clock, disk });
   const accepted = [];
   const uplink = { accept: (publish) => accepted.push(publish) && 'routed', setAside() {} };
   const services = { broker: core.broker, auth: new Auth(undefined, core.broker.monitor), uplink };

@@ -5,6 +5,7 @@ import { manualClock } from '../../support/clock.js';
 import { message } from '../../support/core.js';
 import { openServer } from '../../support/mqtt-core.js';
 import { connectPacket, lasting } from '../../support/mqtt-wire.js';
+import { SimulatedDisk } from '../../support/simulated-disk.js';
 
 const bytes = (...packets) => Buffer.concat(packets.map((packet) => generate(packet, { protocolVersion: 5 })));
 const publish = (qos, messageId = qos) => ({ cmd: 'publish', topic: 't', payload: 'x', qos, messageId });
@@ -140,4 +141,21 @@ test('while commits fail, a stored session is resumed and may repeat its subscri
   client.push(bytes(connectPacket(lasting('a')), SUBSCRIBE));
   for (let count = 0; count < 2; count++) await turns().then(() => commit(false));
   expect(client.inbox).toMatchObject([{ sessionPresent: true, reasonCode: 0 }, { granted: [2] }]);
+});
+
+test('on a disk that another program has filled, a returning subscriber drains its session and makes room', async () => {
+  const disk = new SimulatedDisk();
+  const core = await openServer({}, { disk });
+  const away = await joined(core, lasting('a'), SUBSCRIBE);
+  away.push(bytes({ cmd: 'disconnect' }));
+  await away.closed;
+  await joined(core, {}, ...[1, 2, 3].map((id) => ({ ...publish(1, id), payload: Buffer.alloc(200_000) })));
+  const usedBytes = () => disk.records.reduce((sum, [, value]) => sum + value.length, 0);
+  await expect.poll(usedBytes, { timeout: 4000 }).toBeGreaterThan(600_000);
+  disk.fill();
+  const client = core.connect();
+  client.push(bytes(connectPacket(lasting('a'))));
+  await expect.poll(client.commands).toEqual(['connack', 'publish', 'publish', 'publish']);
+  client.push(bytes(...client.inbox.slice(1).map(({ messageId }) => ({ cmd: 'puback', messageId }))));
+  await expect.poll(usedBytes, { timeout: 4000 }).toBeLessThan(100_000);
 });
