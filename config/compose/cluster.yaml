@@ -1,6 +1,7 @@
 # Each of the gateways behind HAProxy. The queues are on RabbitMQ, and backends connect there.
 listeners:
-  - mqtt://0.0.0.0:1883
+  # Only HAProxy reaches this port, from the private network of the containers.
+  - { url: mqtt://0.0.0.0:1883, proxyProtocol: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16] }
   - http://0.0.0.0:9672
 
 dataDir: /var/lib/causeway

@@ -24,6 +24,7 @@ export interface StatusAnswer {
   readonly replay?: ReplayAnswer | undefined;
   readonly memoryBytes: number;
   readonly upstream: UpstreamAnswer | null;
+  readonly group: GatewayGroupAnswer | null;
   readonly bridges: readonly BridgeAnswer[];
   readonly drops: Counts;
   readonly limitHits: Counts;
@@ -38,6 +39,19 @@ export interface BridgeAnswer {
   readonly version: string | null;
   readonly problems: readonly string[];
   readonly counts: Counts<'received' | 'sent' | 'refused' | 'echoes' | 'reconnects' | 'sessionsLost'>;
+}
+
+export interface GatewayGroupAnswer extends Counts<'unclaimed' | 'sessionsGiven' | 'sessionsTaken'> {
+  readonly name: string;
+  readonly gatewayId: string;
+  readonly peers: readonly { readonly gatewayId: string; readonly isSilent: boolean }[];
+}
+
+export interface RetireAnswer {
+  readonly gatewayId: string;
+  readonly sessions: number;
+  readonly deletedQueues: readonly string[];
+  readonly remaining: readonly { readonly queue: string; readonly depth: number }[];
 }
 
 export interface UpstreamAnswer {

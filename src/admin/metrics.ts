@@ -26,6 +26,7 @@ export async function renderMetrics(observed: Observed, status: StatusAnswer, co
     ...routingFamilies(observed, status),
     ...queueFamilies([...observed.broker.router.queues.values()]),
     ...upstreamFamilies(status),
+    ...groupFamilies(status),
     ...bridgeFamilies(status),
     ...processFamilies(status, commits),
   ];
@@ -92,6 +93,17 @@ function queueFamilies(queues: readonly Queue[]): Family[] {
     ['queue_delivered_total', 'Deliveries, repeats included.', byQueue((queue) => queue.counts.delivered)],
     ['queue_acked_total', 'Messages acknowledged by consumers.', byQueue((queue) => queue.counts.acked)],
     ['queue_dropped_total', 'Messages that a queue refused, or lost unacknowledged. Dead letters count.', drops],
+  ];
+}
+
+function groupFamilies({ group }: StatusAnswer): Family[] {
+  if (!group) return [];
+  return [
+    ['group_peers', 'Other gateways of the group.', group.peers.length],
+    ['group_silent_peers', 'Those of them that do not answer.', group.peers.filter((peer) => peer.isSilent).length],
+    ['group_unclaimed_commands', 'Commands that wait for word from other gateways.', group.unclaimed],
+    ['group_sessions_given_total', 'Sessions handed to other gateways.', group.sessionsGiven],
+    ['group_sessions_taken_total', 'Sessions taken from other gateways.', group.sessionsTaken],
   ];
 }
 

@@ -14,6 +14,7 @@ import type {
   PathAnswer,
   ReloadAnswer,
   ReplayCounts,
+  RetireAnswer,
   RouteAnswer,
   RuleAnswer,
   StatusAnswer,
@@ -40,6 +41,8 @@ export interface Observed {
   readonly uplink: { onPublish: ((publish: DevicePublish, routes: readonly SeenRoute[]) => void) | undefined };
   readonly mqtt: {
     readonly counts: StatusAnswer['mqtt'];
+    readonly isRetiring: boolean;
+    readonly group: { status(): NonNullable<StatusAnswer['group']> } | undefined;
     readonly retained: {
       /** It yields `undefined` for each message that it has to pass over. */
       matching(filter: string): Iterable<RetainedMessage | undefined>;
@@ -65,6 +68,8 @@ export interface Observed {
   /** Of every rule, or of those that publish to `exchange`. */
   paths(topic: string, exchange?: string): PathAnswer[];
   downlink(): DownlinkAnswer[];
+  /** Rejects with what stands in the way. */
+  retire(gatewayId: string | undefined): Promise<RetireAnswer>;
   /** The publish as the rules would get it, and what would become of it. */
   explain(publish: DevicePublish): [DevicePublish, ExplainAnswer];
   /** `done` rejects if the store cannot be written. */

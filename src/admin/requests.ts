@@ -45,6 +45,8 @@ const position = z
     return { level, sequence };
   });
 
+export const RETIRE_BODY = z.strictObject({ gatewayId: z.string().max(64).optional() });
+
 export const NO_BODY = z.strictObject({});
 
 export const SIGN_IN_BODY = z.strictObject({ username: z.string().max(65_535), password: z.string().max(65_535) });

@@ -25,6 +25,7 @@ import {
   PUBLISH_BODY,
   REPLAY_BODY,
   RETAINED_QUERY,
+  RETIRE_BODY,
   SEND_BODY,
   SET_ASIDE_QUEUE,
 } from './requests.js';
@@ -170,6 +171,16 @@ export function apiRoutes(observed: Observed, startedAt: number): Routes {
       },
       'replay/NAME': { get: ({ name }) => observed.groups(SET_ASIDE_QUEUE.safeParse(name).data ?? notFound()) },
 
+      retire: {
+        async act({ body, audit }) {
+          const { gatewayId } = await body(RETIRE_BODY);
+          const answer = await observed.retire(gatewayId).catch((error: Error) => {
+            throw new HttpError(409, error.message);
+          });
+          audit('gateway retired', { gateway: answer.gatewayId, sessions: answer.sessions });
+          return answer;
+        },
+      },
       reload: {
         async act({ body, by }) {
           await body(NO_BODY);

@@ -7,9 +7,10 @@ import { oldestAt } from './queues.js';
  * Why the gateway should get no traffic. An upstream outage is no reason, since the outboxes are there to bridge it.
  * Anyone may read these, so they name no queue.
  */
-export function readinessProblems({ store, broker }: Observed): string[] {
+export function readinessProblems({ store, broker, mqtt }: Observed): string[] {
   const problems: string[] = [];
   if (store.pressure === 'full') problems.push('the store is full or cannot be written');
+  if (mqtt.isRetiring) problems.push('the gateway is retiring or has retired');
   let damaged = 0;
   for (const queue of broker.router.queues.values()) if (queue.isDamaged) damaged++;
   if (damaged > 0) problems.push(damaged === 1 ? 'a queue is damaged' : `${damaged} queues are damaged`);
@@ -48,6 +49,7 @@ export function describeStatus(observed: Observed, startedAt: number): StatusAns
     setAside: { bytes: setAside.bytes, maxBytes: setAside.maxBytes, fullShares: setAside.fullShares },
     memoryBytes: process.memoryUsage.rss(),
     upstream: describeUpstream(observed),
+    group: observed.mqtt.group?.status() ?? null,
     bridges: observed.bridges.status(),
     drops: Object.fromEntries(monitor.drops),
     limitHits: Object.fromEntries(monitor.limitHits),

@@ -20,6 +20,15 @@ export function addLiveCommands(program: Command): void {
     'make the gateway read its file again, and print what changed; exits with 1 if it refuses',
   ).action(asking(async () => (await import('./reload.js')).reload));
 
+  live(
+    program,
+    'retire',
+    'take a gateway out of its group: hand over its sessions, drain it and delete its queues',
+    ASKS,
+  )
+    .argument('[gatewayId]', 'another gateway, which is gone for good (default: the one that is asked)')
+    .action(asking(async () => (await import('./retire.js')).retire));
+
   program
     .command('demo')
     .description('run the example configuration with a simulated fleet and a consumer; nothing is kept')

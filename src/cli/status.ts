@@ -43,6 +43,7 @@ function describe(url: string, snapshot: Snapshot): string[] {
     labelled('AMQP', `${formatAmount(amqp.connections, 'connection')}, ${formatRate(perSecond.amqp)} in`),
     labelled('Store', `${formatBytes(store.fileBytes)}, with ${formatBytes(store.freeBytes)} free`),
     ...describeUpstream(status.upstream),
+    ...describeGroup(status.group),
     ...status.bridges.map(describeBridge),
     ...describeCounts('Dropped', status.drops),
     ...describeCounts('Limits', status.limitHits),
@@ -68,6 +69,12 @@ function describeBridge({ name, url, version, counts }: BridgeAnswer): string {
     'Bridge',
     `${name}: ${url} ${state}, ${formatCount(counts.received)} in, ${formatCount(counts.sent)} out`,
   );
+}
+
+function describeGroup(group: Snapshot['status']['group']): string[] {
+  if (!group) return [];
+  const peers = group.peers.map(({ gatewayId, isSilent }) => (isSilent ? `${gatewayId} (silent)` : gatewayId));
+  return [labelled('Group', `${group.gatewayId} in ${group.name}, with ${peers.join(', ') || 'no other gateway'}`)];
 }
 
 function describeUpstream(upstream: UpstreamAnswer | null): string[] {

@@ -174,6 +174,10 @@ const upstream = block({
     checkedText((id) => (/^[\w.-]{1,64}$/.test(id) ? undefined : 'expected 1 to 64 letters, digits, ., _ and -')),
     'Set where several gateways share one RabbitMQ.',
   ),
+  group: about(
+    checkedText((name) => (/^[\w-]{1,64}$/.test(name) ? undefined : 'expected 1 to 64 letters, digits, _ and -')),
+    'Gateways of one group share their client ids and sessions. Default: default.',
+  ),
   heartbeat: about(duration('1s', '1h', false), 'How often a silent link is tested. Default: 10s.'),
   ca: about(filledText, "A PEM file with the authority that signed RabbitMQ's certificate."),
   cert: about(filledText, 'A PEM file with a client certificate.'),

@@ -8,7 +8,7 @@ const KEY = /^[\s-]*["']?([\w.-]+)["']?:(?=\s|$)/;
 /** Sections in which `users` is just a name. */
 const ROUTING_SECTION = /^(exchanges|queues|rules|downlink|tests)$/;
 const OTHER_SECTION = /^(listeners|dataDir|presence|limits|auth|roles|passwordFile|certificates|jwt|anonymous)$/;
-const PUBLIC_KEY = /^(role|gatewayId|heartbeat|username|ca|cert|subscribe|qos|clientId|version|keepalive)$/;
+const PUBLIC_KEY = /^(role|gatewayId|group|heartbeat|username|ca|cert|subscribe|qos|clientId|version|keepalive)$/;
 
 /** For each line, whether it may hold a password, a hash or a key. */
 export function secretLines(lines: readonly string[]): boolean[] {

@@ -83,7 +83,10 @@ async function start(config: Config, { logger = SILENT, clock, hooks, disk }: Ga
     upstream.configure(layout.plan);
     const amqp = new AmqpServer({ broker, auth }, config.vhost);
     stops.push(() => amqp.close());
-    const mqtt = await MqttServer.start({ broker, auth, uplink, hooks }, layout.mqtt);
+    const mqtt = await MqttServer.start(
+      { broker, auth, uplink, hooks, caughtUp: () => upstream.caughtUp() },
+      layout.mqtt,
+    );
     stops.push(() => mqtt.close());
     const bridges = new Bridges({ broker, uplink, instanceId: id });
     stops.push(() => bridges.close());

@@ -6,6 +6,7 @@ import type { FileReloader } from './file-reloader.js';
 import { explainLive } from './live-explain.js';
 import type { Parts } from './parts.js';
 import { ReplayProgress, replay, setAsideQueue } from './replay.js';
+import { retire } from './retire.js';
 import { listGroups } from './set-aside-groups.js';
 
 /** Shows the running parts to the HTTP adapter. */
@@ -42,6 +43,7 @@ export function startHttp(parts: Parts, reloader: FileReloader): AdminServer {
           return { rule: rule.name, matchesTopic: matching.has(rule), exchanges, queues: [...queues] };
         });
     },
+    retire: (gatewayId) => retire(parts, gatewayId),
     downlink: () =>
       parts.config.downlink.map((rule) => {
         const { name, queue } = rule;

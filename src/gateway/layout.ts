@@ -29,9 +29,15 @@ export function layOut(config: Config, storeId: string): Layout {
     ),
     { name: REPLIES_QUEUE, durable: true, autoDelete: false, arguments: NO_FIELDS, isDownlink: true },
   ];
+  const group = plan.remote?.group;
   return {
     plan,
     declarations: { ...plan.local, queues },
-    mqtt: { downlink, presence: config.presence, replyQueue: plan.replyQueue },
+    mqtt: {
+      downlink,
+      presence: config.presence,
+      replyQueue: plan.replyQueue,
+      group: group && { name: group.name, gatewayId: group.gatewayId },
+    },
   };
 }

@@ -4,6 +4,7 @@ import type { Queue } from '../broker/queue.js';
 import type { SetAsideRecord } from '../broker/set-aside-record.js';
 import type { DevicePublish } from '../message/device-publish.js';
 import type { Message } from '../message/message.js';
+import { REPLAYED } from '../mqtt/group/unclaimed-commands.js';
 import { Arrival } from '../rules/arrival.js';
 import { recognize } from '../rules/rule-identity.js';
 import { OUTBOX_PREFIX } from '../upstream/local-part.js';
@@ -27,7 +28,9 @@ export function resume(parts: Resumer, kept: SetAsideRecord): string | readonly 
       return route(parts, record, to.served);
     case 'queue': {
       const queue = router.queues.get(to.name);
-      if (queue) return enqueue(parts, record, [queue]);
+      // No other gateway gets this copy of a command.
+      const alone = parts.mqtt.group && queue?.spec.isDownlink && record.message.withHeaders({ [REPLAYED]: true });
+      if (queue) return enqueue(parts, alone ? { ...record, message: alone } : record, [queue]);
       // The exchange may feed other queues, which have had their copies. An outbox that is gone stood for all of them.
       return to.name.startsWith(OUTBOX_PREFIX) ? route(parts, record) : `queue ${to.name} does not exist`;
     }

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import { isDeepStrictEqual } from 'node:util';
 import type { Authenticator } from '../auth/login.js';
 import type { Broker } from '../broker/broker.js';
 import type { SetAsideRecord } from '../broker/set-aside-record.js';
@@ -14,9 +15,13 @@ import { type DeviceDetails, type DeviceStatus, statusOf } from './devices.js';
 import { Dispatcher, type Uplink } from './dispatcher.js';
 import { Downlink, type Source } from './downlink/downlink.js';
 import { translateCommand, translateReply } from './downlink/translate.js';
+import { Group } from './group/group.js';
+import type { GroupOptions } from './group/peers.js';
+import { notePresence } from './group/presence-order.js';
 import { announce } from './presence.js';
 import { publicationOf } from './publication.js';
 import type { Retained } from './retained.js';
+import type { Session } from './session/session.js';
 import { Sessions } from './session/sessions.js';
 import { SystemTopics } from './system-topics.js';
 import { type QoS, Reason } from './wire/protocol.js';
@@ -25,6 +30,8 @@ export interface MqttServices {
   readonly broker: Broker;
   readonly auth: Authenticator;
   readonly uplink: Uplink;
+  /** Resolves once downlink has handed out every command that the upstream has now. A group needs it. */
+  readonly caughtUp?: () => Promise<void>;
   readonly hooks?: AedesHooks | undefined;
 }
 
@@ -34,6 +41,7 @@ export interface MqttOptions {
   readonly presence: { readonly exchange: string } | undefined;
   /** The upstream queue that `reply_to` must name, where there is an upstream. */
   readonly replyQueue: string | undefined;
+  readonly group?: GroupOptions | undefined;
 }
 
 /** The MQTT side of the gateway: connections, sessions, retained messages, and the way back to devices. */
@@ -47,15 +55,24 @@ export class MqttServer {
   #sources: readonly Source[] = [];
   #downlinks: Downlink[] = [];
   #presence: MqttOptions['presence'];
+  readonly #caughtUp: () => Promise<void>;
+  /** For a group: the clients whose last presence event here was `offline`. */
+  readonly #left = new Set<string>();
+  #groupOptions: GroupOptions | undefined;
+  #isRetiring = false;
   #isClosed = false;
 
-  private constructor({ broker, auth, uplink }: MqttServices, options: MqttOptions, hooks: Hooks | undefined) {
+  private constructor(
+    { broker, auth, uplink, caughtUp }: MqttServices,
+    options: MqttOptions,
+    hooks: Hooks | undefined,
+  ) {
     const { storage, monitor } = broker;
     const dispatcher = new Dispatcher(broker, uplink);
     const { retained, fanOut } = dispatcher;
     const sessions = new Sessions(broker, auth, dispatcher, {
       isWatched: () => this.#presence !== undefined,
-      changed: (session, reason) => this.#presence && announce(broker, this.#presence.exchange, session, reason),
+      changed: (session, reason) => this.#announce(session, reason),
     });
     this.counts = {
       connections: 0,
@@ -75,9 +92,22 @@ export class MqttServer {
       },
     };
     this.#broker = broker;
+    this.#caughtUp = caughtUp ?? (async () => {});
+    this.#groupOptions = options.group;
     const systemTopics = new SystemTopics(monitor, fanOut.index, this.counts);
     const rates = new PublishRates(monitor.clock);
-    this.#context = { monitor, storage, auth, hooks, rates, sessions, dispatcher, systemTopics, counts: this.counts };
+    this.#context = {
+      monitor,
+      storage,
+      auth,
+      hooks,
+      rates,
+      sessions,
+      dispatcher,
+      systemTopics,
+      group: undefined,
+      counts: this.counts,
+    };
     this.#presence = options.presence;
     dispatcher.replies.replyQueue = options.replyQueue;
   }
@@ -101,17 +131,18 @@ export class MqttServer {
   }
 
   accept(link: Link, upgrade?: IncomingMessage): void {
-    if (this.#isClosed) link.destroy();
+    if (this.#isClosed || this.#isRetiring) link.destroy();
     else this.#connections.add(new Connection(link, this.#context, this.#forget, upgrade));
   }
 
   /** Called on each reload, once the broker has applied the new topology. */
-  configure({ downlink, presence, replyQueue }: MqttOptions): void {
+  configure({ downlink, presence, replyQueue, group }: MqttOptions): void {
     const { dispatcher, sessions } = this.#context;
     const { replies } = dispatcher;
     this.#presence = presence;
     sessions.review();
     replies.replyQueue = replyQueue;
+    this.#join(group);
 
     const counts = this.downlinkCounts;
     for (const name of counts.keys()) if (!downlink.some(({ rule }) => rule.name === name)) counts.delete(name);
@@ -119,13 +150,28 @@ export class MqttServer {
     const sources = downlink.map(
       ({ rule, isShared }): Source => ({
         queue: rule.queue,
-        isShared,
+        group: isShared ? this.group?.unclaimed : undefined,
         translate: (delivery) => translateCommand(delivery, rule, replies),
         sent: () => counts.set(rule.name, (counts.get(rule.name) ?? 0) + 1),
       }),
     );
-    sources.push({ queue: REPLIES_QUEUE, isShared: false, translate: (delivery) => translateReply(delivery, replies) });
+    sources.push({ queue: REPLIES_QUEUE, translate: (delivery) => translateReply(delivery, replies) });
     this.#consume(sources);
+  }
+
+  get group(): Group | undefined {
+    return this.#context.group;
+  }
+
+  get isRetiring(): boolean {
+    return this.#isRetiring;
+  }
+
+  /** While it is set, the gateway has no connections. */
+  setRetiring(isRetiring: boolean): void {
+    this.#isRetiring = isRetiring;
+    if (isRetiring)
+      for (const connection of this.#connections) connection.close(Reason.shuttingDown, 'gateway stopped');
   }
 
   get retained(): Retained {
@@ -199,6 +245,7 @@ export class MqttServer {
     const { sessions, dispatcher, hooks, storage } = this.#context;
     this.#isClosed = true;
     this.#consume([]);
+    this.group?.stop();
     dispatcher.fanOut.finishAll();
     for (const connection of this.#connections) connection.close(Reason.shuttingDown, 'gateway stopped');
     this.#context.systemTopics.stop();
@@ -207,6 +254,30 @@ export class MqttServer {
     dispatcher.retained.stop();
     await new Promise((resolve) => storage.whenDurable(resolve));
     await hooks?.close();
+  }
+
+  #announce(session: Session, reason: string): void {
+    if (!this.#presence) return;
+    announce(this.#broker, this.#presence.exchange, session, reason);
+    if (this.#groupOptions) notePresence(this.#left, session.id, session.isOnline);
+  }
+
+  #join(options: GroupOptions | undefined): void {
+    const { auth, sessions, group } = this.#context;
+    this.#groupOptions = options;
+    if (isDeepStrictEqual(options, group?.options)) return;
+    // What the old group holds goes back to its queues, and must find the new one there.
+    this.#consume([]);
+    group?.stop();
+    const presence = {
+      exchange: () => this.#presence?.exchange,
+      repeatOnline: (id: string) => {
+        const session = sessions.byId.get(id);
+        if (session?.isOnline) this.#announce(session, 'resumed');
+      },
+    };
+    const services = { broker: this.#broker, auth, sessions, caughtUp: this.#caughtUp };
+    this.#context.group = options && new Group(services, options, presence, this.#left);
   }
 
   #consume(sources: readonly Source[]): void {

@@ -1,5 +1,6 @@
 import type { Channel, ConsumeMessage } from 'amqplib';
 import type { Broker } from '../broker/broker.js';
+import { GROUP_INBOX } from '../broker/group-queues.js';
 import { Refusal, RefusalCode } from '../broker/refusal.js';
 import type { Table } from '../broker/table.js';
 import { Backoff } from '../monitor/backoff.js';
@@ -42,6 +43,8 @@ export class Fetcher {
   #cancelPoll: Cancel | undefined;
   #commits = 0;
   #acknowledged = 0;
+  /** The last delivery tag, once the channel consumes. */
+  #received: number | undefined;
   #isTaking = false;
   #isPaused = false;
 
@@ -57,6 +60,24 @@ export class Fetcher {
   /** Everything that was taken has been acknowledged. */
   get isIdle(): boolean {
     return this.#commits === 0;
+  }
+
+  /** Resolves to `true` once all that the queue on RabbitMQ holds now is in the embedded one, or else to `false`. */
+  async catchUp(): Promise<boolean> {
+    const channel = this.#channel;
+    for (
+      let target = Infinity;
+      this.#received !== undefined;
+      await this.#host.broker.monitor.clock.sleep(FULL_POLL_MS)
+    ) {
+      const depth = await this.#host.depthOf(this.#pair.remote);
+      if (channel !== this.#channel) break;
+      // Where RabbitMQ does not say, a window with room shows that it holds nothing back.
+      const upstream = depth ?? (this.#received - this.#acknowledged < PREFETCH / 2 ? 0 : Infinity);
+      target = Math.min(target, this.#received + upstream);
+      if (this.#received - this.#waiting.length >= target) return true;
+    }
+    return false;
   }
 
   /** Takes no more messages, for good. */
@@ -86,6 +107,7 @@ export class Fetcher {
       await this.#lag.start();
       if (this.#isPaused) return await this.#close();
       await channel.consume(this.#pair.remote, (fetched) => this.#onMessage(fetched));
+      if (channel === this.#channel) this.#received ??= 0;
       this.#reopening.reset();
       report.resolve(this.#subject);
     } catch (error) {
@@ -108,6 +130,7 @@ export class Fetcher {
       return;
     }
     const { deliveryTag, redelivered } = fetched.fields;
+    this.#received = deliveryTag;
     const notBefore = this.#lag.earliestArrival(redelivered, deliveryTag - this.#acknowledged >= PREFETCH);
     this.#waiting.push({ fetched, at: this.#host.broker.monitor.clock.now(), notBefore });
     if (this.#isTaking) return;
@@ -133,7 +156,7 @@ export class Fetcher {
       }
       this.#waiting.shift();
       last = next.fetched;
-      report.counts.fetched++;
+      if (inbox.name !== GROUP_INBOX) report.counts.fetched++;
       const message = receive(broker, last);
       if (message) enqueueAged(broker, inbox, message, next);
     }
@@ -161,6 +184,7 @@ export class Fetcher {
   #forgetChannel(): void {
     if (this.#channel) this.#lag.stop(this.#waiting[0]?.notBefore, this.#host.consuming.silentMs);
     this.#channel = undefined;
+    this.#received = undefined;
     this.#waiting = [];
     this.#acknowledged = 0;
   }

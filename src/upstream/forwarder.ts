@@ -2,6 +2,7 @@ import type { Message as AmqplibMessage } from 'amqplib';
 import type { Broker } from '../broker/broker.js';
 import type { Consumer } from '../broker/consumers.js';
 import { type Delivery, requeue } from '../broker/delivery.js';
+import { CARRIES_SESSION, GROUP_OUTBOX } from '../broker/group-queues.js';
 import type { Queue } from '../broker/queue.js';
 import { RefusalCode } from '../broker/refusal.js';
 import type { Destination, SetAsideRecord } from '../broker/set-aside-record.js';
@@ -130,7 +131,7 @@ export class Forwarder implements Consumer, Outcomes {
       this.#keepReturned(sent.message, sent.delivery.arrivedAt, sent.delivery.expiresAt);
       sent.delivery.moved();
     } else {
-      report.counts.forwarded++;
+      if (this.#queue.name !== GROUP_OUTBOX) report.counts.forwarded++;
       sent.delivery.ack();
     }
     this.#window.leave(sent.message.size);
@@ -267,6 +268,8 @@ export class Forwarder implements Consumer, Outcomes {
 
   #keepReturned(message: Message, arrivedAt: number, expiresAt = arrivedAt + message.ttlMs): void {
     const { broker, report } = this.#host;
+    // The gateway that it was for has left the group.
+    if (this.#queue.name === GROUP_OUTBOX && !message.properties.headers?.has(CARRIES_SESSION)) return;
     report.counts.returned++;
     const { kind, name, entryExchange } = this.target;
     const exchange = kind === 'queue' ? (entryExchange as string) : name;

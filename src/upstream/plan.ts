@@ -1,3 +1,4 @@
+import { GROUP_INBOX, GROUP_OUTBOX, TO_ALL } from '../broker/group-queues.js';
 import {
   BUILT_IN_EXCHANGES,
   type Declarations,
@@ -14,6 +15,8 @@ import type { UpstreamOptions } from './upstream-options.js';
 export const DELIVERY_LIMIT = 'x-delivery-limit';
 export const NO_DELIVERY_LIMIT = 2 ** 31 - 1;
 
+const DEFAULT_GROUP = 'default';
+
 /** An embedded queue and its counterpart on RabbitMQ. */
 export interface QueuePair {
   readonly local: string;
@@ -29,6 +32,18 @@ export interface RemotePlan {
   readonly proxies: readonly QueuePair[];
   /** Queues whose messages come down. */
   readonly inboxes: readonly QueuePair[];
+  readonly group: GroupPlan | undefined;
+}
+
+export interface GroupPlan {
+  readonly name: string;
+  readonly gatewayId: string;
+  /** What the gateways of the group write to each other through. */
+  readonly exchange: string;
+  /** The downlink queues of which each gateway has a copy. */
+  readonly shared: readonly QueuePair[];
+  /** The queues that one gateway of the group has on RabbitMQ. */
+  queuesOf(gatewayId: string): string[];
 }
 
 /** Where each declared exchange and queue lives, given the `upstream` block or its absence. */
@@ -67,16 +82,53 @@ export function planFor(
   // upstream leaves its commands where downlink finds them.
   const fetched = pairs.filter(({ local }) => downlinkQueues.includes(local));
 
-  return {
+  const shared = fetched.filter(({ local, remote }) => local !== remote);
+  const plan = {
     local: localPart(split),
     remote: {
       options,
       declarations: remotePart(split, downlinkQueues, remoteName, replyQueue),
       proxies: pairs.filter(({ local }) => !downlinkQueues.includes(local)),
       inboxes: [...fetched, { local: REPLIES_QUEUE, remote: replyQueue }],
+      group: undefined,
     },
     replyQueue,
-    sharedSources: new Set(gatewayId === undefined ? [] : fetched.map(({ local }) => local)),
+    sharedSources: new Set(shared.map(({ local }) => local)),
+  };
+  return gatewayId === undefined ? plan : inGroup(plan, options.group ?? DEFAULT_GROUP, gatewayId, shared);
+}
+
+/** Adds a direct exchange for the group, and a queue on it for this gateway, of the same type as its reply queue. */
+function inGroup(
+  plan: Plan & { remote: RemotePlan },
+  name: string,
+  gatewayId: string,
+  shared: readonly QueuePair[],
+): Plan {
+  const { local, remote, replyQueue } = plan;
+  const { exchanges, queues, bindings } = remote.declarations;
+  const exchange = `causeway.group.${name}`;
+  const inbox = `${exchange}.${gatewayId}`;
+  const plain = { durable: true, autoDelete: false, arguments: NO_FIELDS };
+  const replies = queues.find((queue) => queue.name === replyQueue) as DeclaredQueue;
+  const toInbox = { source: exchange, destinationKind: 'queue', destination: inbox, arguments: NO_FIELDS } as const;
+  const declarations: Declarations = {
+    exchanges: [...exchanges, { ...plain, name: exchange, type: 'direct', internal: false }],
+    queues: [...queues, { ...replies, name: inbox }],
+    bindings: [...bindings, { ...toInbox, key: gatewayId }, { ...toInbox, key: TO_ALL }],
+  };
+  const queuesOf = (id: string): string[] =>
+    [...shared.map((pair) => pair.local), REPLIES_QUEUE, exchange].map((prefix) => `${prefix}.${id}`);
+  const own = [GROUP_OUTBOX, GROUP_INBOX].map((queue) => ({ ...plain, name: queue, isProxy: true }));
+  return {
+    ...plan,
+    local: { ...local, queues: [...local.queues, ...own] },
+    remote: {
+      ...remote,
+      declarations,
+      inboxes: [...remote.inboxes, { local: GROUP_INBOX, remote: inbox }],
+      group: { name, gatewayId, exchange, shared, queuesOf },
+    },
   };
 }
 

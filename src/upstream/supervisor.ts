@@ -39,6 +39,10 @@ export class Supervisor {
     return this.#link.isBlocked ? 'blocked' : 'connected';
   }
 
+  get link(): UpstreamLink | undefined {
+    return this.#link;
+  }
+
   get url(): string {
     return publicUrl(this.#address);
   }

@@ -156,6 +156,18 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
     return isWanted;
   }
 
+  async catchUp(queues: readonly QueuePair[]): Promise<boolean> {
+    const results = await Promise.all(queues.map(({ remote }) => this.#fetchers.get(remote)?.catchUp()));
+    return results.every(Boolean);
+  }
+
+  /** @throws with RabbitMQ's words if it refuses. */
+  async deleteQueues(names: readonly string[]): Promise<void> {
+    const channel = (await this.consuming.model.createChannel()).on('error', () => {});
+    for (const name of names) await channel.deleteQueue(name);
+    await channel.close();
+  }
+
   fellIdle(): void {
     this.#onSettled();
   }

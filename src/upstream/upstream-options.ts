@@ -5,6 +5,8 @@ export interface UpstreamOptions {
   readonly username?: string;
   readonly password?: string;
   readonly gatewayId?: string;
+  /** Gateways with a `gatewayId` and the same group act as one. */
+  readonly group?: string;
   /** PEM, for `amqps`. */
   readonly ca?: Buffer;
   readonly cert?: Buffer;

@@ -1,17 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Broker } from '../broker/broker.js';
+import { GROUP_OUTBOX } from '../broker/group-queues.js';
 import type { Queue } from '../broker/queue.js';
 import { Table } from '../broker/table.js';
+import { causeOf } from './dial.js';
 import { LocalCopies } from './local-copies.js';
 import { OUTBOX_PREFIX, ROUTING_COPY_PREFIX } from './local-part.js';
 import { OutboxDrain } from './outbox-drain.js';
-import type { Plan, RemotePlan } from './plan.js';
+import type { GroupPlan, Plan, RemotePlan } from './plan.js';
 import { RemoteRoutes } from './remote-routes.js';
 import { Report } from './report.js';
 import { RouteHistory } from './route-history.js';
 import { Supervisor } from './supervisor.js';
 import { exchangeTarget, queueTarget, type Target } from './target.js';
 import type { Services, Work } from './upstream-link.js';
+
+/** RabbitMQ may put a message into one of its queues a moment later than into another. */
+const SETTLE_MS = 25;
 
 export interface UpstreamStatus {
   readonly state: 'connecting' | 'connected' | 'blocked';
@@ -28,6 +33,12 @@ export class Upstream {
   readonly #services: Services;
   readonly #history: RouteHistory;
   #drains: OutboxDrain[] = [];
+  #group: GroupPlan | undefined;
+  #forwarded: Queue[] = [];
+  /** The round of `caughtUp` that has yet to begin, which all who ask now can share. */
+  #nextRound: Promise<void> | undefined;
+  #lastRound: Promise<void> | undefined;
+  #isRetired = false;
   #supervisor: Supervisor | undefined;
   #outboxes: UpstreamStatus['outboxes'] = [];
   /** The closing of earlier links. A new one starts after it, or its messages could overtake theirs. */
@@ -41,6 +52,7 @@ export class Upstream {
 
   /** Called at the start and on each reload, once the broker has applied `plan.local`. It does not wait or throw. */
   configure(plan: Plan): void {
+    if (this.#isRetired) return;
     const { remote } = plan;
     const { broker, copies } = this.#services;
     const outboxes = this.#sortOutboxes();
@@ -50,8 +62,10 @@ export class Upstream {
     this.#drains = outboxes.flatMap((outbox) =>
       work?.forwards.has(outbox) ? [] : new OutboxDrain(broker, outbox, copies),
     );
+    this.#group = remote?.group;
+    this.#forwarded = [...(work?.forwards.keys() ?? [])];
     this.#outboxes = [...(work?.forwards ?? [])]
-      .filter(([, { kind }]) => kind === 'exchange')
+      .filter(([queue, { kind }]) => kind === 'exchange' && queue.name !== GROUP_OUTBOX)
       .map(([queue, { name }]) => ({ exchange: name, queue: queue.name }));
 
     if (!isDeepStrictEqual(remote?.options, this.#supervisor?.options)) this.#closeSupervisor();
@@ -71,6 +85,57 @@ export class Upstream {
     const { state, url } = this.#supervisor;
     const { problems, counts } = this.#services.report;
     return { state, url, problems, outboxes: this.#outboxes, counts };
+  }
+
+  /** The messages that RabbitMQ has yet to confirm. */
+  get unsent(): number {
+    return this.#forwarded.reduce((sum, { depth, unacked }) => sum + depth + unacked, 0);
+  }
+
+  /** Resolves once every command that RabbitMQ now has for all gateways has been handed out here, however long that takes. */
+  caughtUp(): Promise<void> {
+    this.#nextRound ??= Promise.resolve(this.#lastRound).then(() => {
+      this.#nextRound = undefined;
+      this.#lastRound = this.#catchUp();
+      return this.#lastRound;
+    });
+    return this.#nextRound;
+  }
+
+  /**
+   * Deletes the queues that a gateway of the group has on RabbitMQ, and returns their names. If they are this
+   * gateway's own, the link then ends for good.
+   * @throws if RabbitMQ is out of reach or refuses.
+   */
+  async deleteQueuesOf(gatewayId: string): Promise<string[]> {
+    const link = this.#supervisor?.link;
+    if (!link || !this.#group) throw new Error('the upstream is not connected');
+    const names = this.#group.queuesOf(gatewayId);
+    const isOwn = gatewayId === this.#group.gatewayId;
+    // Or it would declare them again.
+    if (isOwn) link.abandon();
+    try {
+      await link.deleteQueues(names);
+    } catch (error) {
+      throw new Error(`the queues ${names.join(', ')} could not all be deleted: ${causeOf(error)}`);
+    } finally {
+      this.#isRetired ||= isOwn;
+      if (isOwn) await this.close();
+    }
+    return names;
+  }
+
+  async #catchUp(): Promise<void> {
+    const { router, monitor } = this.broker;
+    const shared = () => this.#group?.shared ?? [];
+    do {
+      await monitor.clock.sleep(SETTLE_MS);
+      if (!this.#supervisor) return;
+    } while (!(await this.#supervisor.link?.catchUp(shared())));
+    for (const inbox of shared().map(({ local }) => router.queue(local))) {
+      const { published } = inbox.counts;
+      while (this.#supervisor && inbox.depth > inbox.counts.published - published) await monitor.clock.sleep(SETTLE_MS);
+    }
   }
 
   async close(): Promise<void> {
@@ -102,7 +167,7 @@ export class Upstream {
     });
   }
 
-  #workFor({ local }: Plan, { declarations, proxies, inboxes }: RemotePlan, outboxes: readonly Queue[]): Work {
+  #workFor({ local }: Plan, { declarations, proxies, inboxes, group }: RemotePlan, outboxes: readonly Queue[]): Work {
     const staying = new Set(local.exchanges.filter((spec) => spec.local).map(({ name }) => name));
     const { router } = this.broker;
     const forwards = new Map<Queue, Target>();
@@ -113,6 +178,7 @@ export class Upstream {
       if (!staying.has(name)) forwards.set(outbox, exchangeTarget(name, isInternal));
     }
     for (const pair of proxies) forwards.set(router.queue(pair.local), queueTarget(pair.remote));
+    if (group) forwards.set(router.queue(GROUP_OUTBOX), exchangeTarget(group.exchange, false));
     const routesChangedAt = this.#history.note(declarations);
     return { declarations, routes: new RemoteRoutes(declarations), routesChangedAt, forwards, inboxes };
   }

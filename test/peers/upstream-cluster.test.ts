@@ -24,6 +24,7 @@ const asBackend = (url) => url.replace('//', `//backend:${PASSWORDS.BACKEND_PASS
 function onLoopback(name) {
   return readFileSync(join(ROOT, 'config/compose', name), 'utf8')
     .replaceAll(/0\.0\.0\.0:\d+/g, '127.0.0.1:0')
+    .replace(/proxyProtocol: \[.*\]/, 'proxyProtocol: [127.0.0.1]')
     .replace('/var/lib/causeway', './data');
 }
 
@@ -79,6 +80,9 @@ describe('HAProxy, two gateways and three RabbitMQ nodes', () => {
       config = config.replace(`${GATEWAY_ID}:1883 port 9672`, address);
       gateways.push(gateway);
     }
+    for (const gateway of gateways) {
+      await expect.poll(() => metric(gateway, /^causeway_group_peers (\d+)$/m), { timeout: 30_000 }).toBe(1);
+    }
     const path = join(tempDirectory(), 'haproxy.cfg');
     writeFileSync(path, config);
     const haproxy = spawn('/usr/sbin/haproxy', ['-db', '-f', path], { stdio: ['ignore', 'ignore', 'inherit'] });
@@ -120,10 +124,6 @@ describe('HAProxy, two gateways and three RabbitMQ nodes', () => {
       await device.endAsync();
     }
     const backend = asBackend(rabbit.nodes[1].url);
-    for (const gateway of gateways) {
-      await (await mqttClient(gateway.url('mqtt'), DEVICE)).publishAsync('site/probe', '', { qos: 1 });
-    }
-    await take(await amqpConnection(backend), 'readings', 2);
     await publishAll(
       backend,
       ids.map((id) => ['commands', `cmd.${id}`, id]),
@@ -134,9 +134,11 @@ describe('HAProxy, two gateways and three RabbitMQ nodes', () => {
       onTestFinished(() => device.end(true) && undefined);
     }
     await expect.poll(() => received.toSorted(), { timeout: 30_000 }).toEqual(ids.toSorted());
-    const dropped = () => Promise.all(gateways.map((gateway) => metric(gateway, /^causeway_drop.*gateway.* (\d+)$/m)));
-    await expect.poll(async () => (await dropped()).reduce((sum, count) => sum + count)).toBe(ids.length);
-    expect(await dropped()).not.toContain(0);
+    for (const gateway of gateways) {
+      expect(await metric(gateway, /^causeway_group_sessions_taken_total (\d+)$/m)).toBeGreaterThan(0);
+    }
+    // A Mosquitto bridge sets the top bit of its protocol level.
+    expect((await mqttClient(url, { ...DEVICE, protocolVersion: 4, bridgeMode: true })).connected).toBe(true);
     for (const gateway of gateways) await gateway.kill('SIGTERM');
   });
 

@@ -8,7 +8,7 @@ const DEFAULT_HEARTBEAT_MS = 10_000;
 
 export function buildUpstream({ upstream }: Settings, files: Files, report: Report): UpstreamOptions | undefined {
   if (!upstream) return undefined;
-  const { username, password, gatewayId, heartbeat = DEFAULT_HEARTBEAT_MS } = upstream;
+  const { username, password, gatewayId, group, heartbeat = DEFAULT_HEARTBEAT_MS } = upstream;
   const urls = valid(upstream.urls);
   if (upstream.urls.length === 0) report.error(['upstream', 'urls'], 'list at least one, such as amqp://rabbit:5672');
   for (const [index, url] of urls) {
@@ -19,6 +19,8 @@ export function buildUpstream({ upstream }: Settings, files: Files, report: Repo
 
   const given = (['ca', 'cert', 'key'] as const).find((kind) => upstream[kind] !== undefined);
   if (!report.hasErrorIn(['upstream'])) {
+    if (group !== undefined && gatewayId === undefined)
+      report.error(['upstream', 'gatewayId'], 'a gateway of a group needs a gatewayId');
     if (password !== undefined && username === undefined)
       report.error(['upstream', 'username'], 'a password needs a username');
     if ((upstream.cert === undefined) !== (upstream.key === undefined))
@@ -33,6 +35,7 @@ export function buildUpstream({ upstream }: Settings, files: Files, report: Repo
     ...(username !== undefined && { username }),
     ...(password !== undefined && { password }),
     ...(gatewayId !== undefined && { gatewayId }),
+    ...(group !== undefined && { group }),
     ...files.readTls(['upstream'], upstream),
   };
 }

@@ -2,6 +2,7 @@ import type { Authenticator } from '../../auth/login.js';
 import type { Storage } from '../../broker/storage.js';
 import type { Monitor } from '../../monitor/monitor.js';
 import type { Dispatcher } from '../dispatcher.js';
+import type { Group } from '../group/group.js';
 import type { Sessions } from '../session/sessions.js';
 import type { SystemTopics } from '../system-topics.js';
 import type { Hooks } from './hooks.js';
@@ -15,6 +16,8 @@ export interface Context {
   readonly hooks: Hooks | undefined;
   readonly rates: PublishRates;
   readonly sessions: Sessions;
+  /** Replaced on a reload. */
+  group: Group | undefined;
   readonly dispatcher: Dispatcher;
   readonly systemTopics: SystemTopics;
   readonly counts: Record<'connections' | 'connects' | 'received' | 'sent' | 'receivedBytes' | 'sentBytes', number>;

@@ -232,15 +232,27 @@ export class ProtocolHandler implements SessionConnection {
     return (await earlier) ? Reason.success : Reason.serverUnavailable;
   }
 
-  /** Takes the session. Up to there it is one synchronous run, so that a takeover is atomic. */
+  /** Takes the session. From the last check up to there it is one synchronous run, so that a takeover is atomic. */
   async #begin(request: Connect, isIdAssigned: boolean): Promise<void> {
     const { sessions, storage, monitor } = this.#context;
     const login = this.#login as Login;
     // A Mosquitto bridge has such a will by default, and must still get in.
     if (request.will && isSystemTopic(request.will.topic)) request.will = undefined;
-    const refusal = this.#refusalOf(request, login);
+    let refusal = this.#refusalOf(request, login);
+    const handOver = refusal === undefined && !isIdAssigned ? this.#context.group?.handOver : undefined;
+    const claim = handOver?.claim(request, login);
+    if (claim?.ready) {
+      this.#source.cancelLoginDeadline();
+      await claim.ready;
+      claim.end();
+      if (this.#isEnded) return;
+      refusal = this.#refusalOf(request, login);
+    }
+    refusal ??= claim?.refusal;
     if (refusal !== undefined) return this.close(refusal, 'refused');
     const { session, isResumed, mustCommit } = sessions.connect(request.clientId, request, login, this);
+    const isStandIn = claim && handOver?.admitted(session, claim);
+    const isPresent = isResumed && !isStandIn;
     this.#session = session;
     this.name = session.id;
     login.watch(this.#revoked.bind(this));
@@ -251,9 +263,9 @@ export class ProtocolHandler implements SessionConnection {
     }
     // A CONNACK promises that the session, its will and the end of any earlier session are stored. A resumed session
     // is stored already, and on a full disk its client must get in, since only its acknowledgements make room.
-    if (!mustCommit) return this.#accept(request, isResumed, isIdAssigned);
+    if (!mustCommit) return this.#accept(request, isPresent, isIdAssigned);
     storage.whenDurable((stored) =>
-      stored || isResumed ? this.#accept(request, isResumed, isIdAssigned) : this.storeFailed(),
+      stored || isResumed ? this.#accept(request, isPresent, isIdAssigned) : this.storeFailed(),
     );
   }
 

@@ -3,6 +3,7 @@ import type { Consumer } from '../../broker/consumers.js';
 import { type Delivery, requeue } from '../../broker/delivery.js';
 import type { Queue } from '../../broker/queue.js';
 import { Refusal } from '../../broker/refusal.js';
+import type { Message } from '../../message/message.js';
 import type { Cancel } from '../../monitor/clock.js';
 import { costOf } from '../../monitor/scheduler.js';
 import type { Dispatcher } from '../dispatcher.js';
@@ -25,8 +26,8 @@ const RETRY_MS = 1000;
 /** A queue whose messages go to devices. */
 export interface Source {
   readonly queue: string;
-  /** Other gateways get its commands too. */
-  readonly isShared: boolean;
+  /** Set where other gateways get its commands too. It hears whether each finds a device here. */
+  readonly group?: { took(message: Message): void; missed(delivery: Delivery, detail: string): void } | undefined;
   translate(queued: Queued): Translated;
   sent?(): void;
 }
@@ -62,15 +63,19 @@ export class Downlink implements Consumer {
   }
 
   deliver(delivery: Delivery): void {
-    this.#broker.monitor.scheduler.charge('move', costOf(delivery.message.size));
+    const { message } = delivery;
+    const { group } = this.#source;
+    this.#broker.monitor.scheduler.charge('move', costOf(message.size));
     const publication = this.#source.translate(delivery);
     if ('problem' in publication) {
-      delivery.reject('rejected', publication.problem);
+      if (group) group.missed(delivery, publication.problem);
+      else delivery.reject('rejected', publication.problem);
       return;
     }
     const command = new Command(delivery, this.#settle);
     this.#window.add(command);
     const recipients = this.#dispatcher.fromQueue(publication, command, this);
+    if (command.losses[0]?.loss !== LOSSES.unreached) group?.took(message);
     for (const { session } of recipients) this.#throttle.note(session, sizeOfPublication(publication));
   }
 
@@ -113,18 +118,17 @@ export class Downlink implements Consumer {
 
   readonly #settle = (command: Command): void => {
     const { delivery, losses, isStored, isReceived } = command;
-    const { isShared } = this.#source;
+    const { group } = this.#source;
     const [first, ...others] = losses;
     this.#window.delete(command);
     if (isStored || isReceived) this.#source.sent?.();
-    if (first?.loss === LOSSES.unreached && isShared) {
-      this.#broker.monitor.dropped('command for a device on another gateway');
-      delivery.ack();
+    if (first?.loss === LOSSES.unreached && group) {
+      group.missed(delivery, first.loss.detail);
     } else if (
       first &&
       !isStored &&
       !isReceived &&
-      !isShared &&
+      !group &&
       losses.every(({ loss }) => loss === LOSSES.disconnected)
     ) {
       // No one has had it. If no one subscribes by its next turn, it is dead-lettered then.

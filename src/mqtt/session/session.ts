@@ -43,6 +43,10 @@ export interface SessionRecord {
   /** How its last connection ended, and for how long it had been silent by then. */
   leftBecause: string | undefined;
   silentMs: number | undefined;
+  /** In a group of gateways: when this one claimed the client id, and when its user first had it. */
+  claim?: { readonly at: number; readonly ownedSince: number } | undefined;
+  /** It only collects commands for a session that is still on the gateway with this id. */
+  awaitedFrom?: string | undefined;
 }
 
 /** The connection that holds a session. */
@@ -77,6 +81,8 @@ export interface SessionStores extends FeedStores {
   heapBytes: number;
   /** Of a client that is away. */
   rightsOf(record: SessionRecord): Rights;
+  /** Hears of each command that a session is offered. */
+  onCommand?: ((session: Session, publication: Publication) => void) | undefined;
 }
 
 /** What a session has only while its client is connected. */
@@ -284,6 +290,7 @@ export class Session implements Owner, FeedOwner, Subscriber {
     const { mailbox } = this;
     const sendQueue = this.#online?.sendQueue;
     const isHeld = isExactlyOnce || publication.qos === 2;
+    if (command) this.#stores.onCommand?.(this, publication);
     if (!mailbox || publication.qos === 0) return sendQueue?.offer(publication, isHeld, command) ?? false;
     if (!this.#fits(mailbox, sizeOfPublication(publication))) return false;
     command?.stored();

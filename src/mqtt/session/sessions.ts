@@ -114,7 +114,7 @@ export class Sessions {
     this.#dispatcher.fanOut.broadcasts.recover(all.reduce((most, { serial }) => Math.max(most, serial), 0));
     for (const mailbox of all) if (!mailbox.owner) this.#sweep(mailbox);
     for (const session of online) this.disconnect(session, 'gateway crashed');
-    for (const session of this.byId.values()) this.#schedule(session);
+    for (const session of this.byId.values()) this.schedule(session);
   }
 
   /** Call it after a reload, which may have changed when sessions end, or whether connections are recorded. */
@@ -202,7 +202,7 @@ export class Sessions {
     this.#events.changed(session, reason);
     if (record.expirySeconds === 0) this.departed.add(session);
     if (record.expirySeconds > 0 || session.isRecorded) this.save(session);
-    this.#schedule(session);
+    this.schedule(session);
   }
 
   /** Ends the session of a client that is away. Returns whether anything was known of it. */
@@ -268,7 +268,7 @@ export class Sessions {
   }
 
   /** Arranges for the will or the end of a session whose client is away. */
-  #schedule(session: Session): void {
+  schedule(session: Session): void {
     const { clock } = this.#broker.monitor;
     const time = Math.min(this.#endsAt(session), willAt(session.record));
     this.#unschedule(session);
@@ -276,7 +276,7 @@ export class Sessions {
       this.#due.add(session);
       this.#workOff();
     } else if (time <= clock.now() + TIMER_HORIZON_MS) {
-      session.cancelTimer = clock.at(time, () => this.#schedule(session));
+      session.cancelTimer = clock.at(time, () => this.schedule(session));
     } else if (time - TIMER_HORIZON_MS / 2 < (this.#scan?.time ?? Infinity)) {
       this.#scan?.cancel();
       const scanAt = time - TIMER_HORIZON_MS / 2;
@@ -307,7 +307,7 @@ export class Sessions {
       this.#publishWill(session);
       this.save(session);
     }
-    this.#schedule(session);
+    this.schedule(session);
   }
 
   *#reviewAll(): Generator<number> {
@@ -315,7 +315,7 @@ export class Sessions {
     this.#scan = undefined;
     for (const session of this.byId.values()) {
       if (this.#isStopped) return;
-      if (!session.isOnline) this.#schedule(session);
+      if (!session.isOnline) this.schedule(session);
       else if (!session.isRecorded) this.save(session);
       yield 0.25;
     }

@@ -85,7 +85,8 @@ test('with gatewayId, only the moved downlink queues get a copy of their own', (
   const queues = [entity('q-moved'), entity('q-local', { local: true }), entity('q-up')];
   const declarations = { exchanges: [], queues, bindings: queues.map(({ name }) => binding('amq.topic', name)) };
   const plan = planFor(declarations, ['q-moved', 'q-local'], { ...OPTIONS, gatewayId: 'a' }, 'store');
-  expect(plan.remote.declarations.bindings.map(({ destination }) => destination)).toEqual(['q-moved.a', 'q-up']);
+  const destinations = new Set(plan.remote.declarations.bindings.map(({ destination }) => destination));
+  expect([...destinations]).toEqual(['q-moved.a', 'q-up', 'causeway.group.default.a']);
   expect([...plan.sharedSources]).toEqual(['q-moved']);
   expect(plan.replyQueue).toBe('causeway.replies.a');
 });

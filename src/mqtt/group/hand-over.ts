@@ -1,0 +1,216 @@
+// A session follows its device from gateway A to gateway B in four messages:
+//
+//   claim    B to all   The device is connecting here. The newest claim to a client id wins.
+//   offer    A to B     A has closed its connection, and sends the subscriptions. Its session goes on collecting.
+//   pull     B to A     B is past every command that the device can have had from A, and now collects too.
+//   session  A to B     A is past every command that B can have missed, and sends the whole session.
+//
+// So no command falls between the two, and B, once it is past them too, removes those that both
+// collected. Each step is one commit, and its message is repeated after a crash.
+// The device waits for its CONNACK meanwhile, but not for long.
+
+import type { Authenticator, Login } from '../../auth/login.js';
+import type { Broker } from '../../broker/broker.js';
+import { TO_ALL } from '../../broker/group-queues.js';
+import type { Session } from '../session/session.js';
+import type { Sessions } from '../session/sessions.js';
+import type { Connect } from '../wire/decode.js';
+import { Reason } from '../wire/protocol.js';
+import { type Claim, Claims, type PendingClaim } from './claims.js';
+import type { Peers, Received } from './peers.js';
+import type { PresenceOrder } from './presence-order.js';
+import { type Offer, SessionTransfer } from './session-transfer.js';
+
+const MAX_PER_MESSAGE = 1000;
+
+type ClaimName = Pick<Claim, 'id' | 'at'>;
+
+interface Answer {
+  readonly offers: readonly Offer[];
+  /** Their client ids belong to other users. */
+  readonly denied: readonly ClaimName[];
+  /** The client ids whose `offline` this gateway has published. */
+  readonly left: readonly string[];
+}
+
+export interface HandOverServices {
+  readonly broker: Broker;
+  readonly auth: Authenticator;
+  readonly sessions: Sessions;
+  /** Resolves once downlink has handed out every command that RabbitMQ has now. */
+  caughtUp(): Promise<void>;
+}
+
+export class HandOver {
+  readonly transfer: SessionTransfer;
+  readonly #services: HandOverServices;
+  readonly #peers: Peers;
+  readonly #presence: PresenceOrder;
+  readonly #claims: Claims;
+  /** The claim that a session is offered for, and its first message that the claimant may collect too. */
+  readonly #offered = new WeakMap<Session, { at: number; overlapFrom: number }>();
+
+  constructor(services: HandOverServices, peers: Peers, presence: PresenceOrder) {
+    const { broker, sessions } = services;
+    this.#services = services;
+    this.#peers = peers;
+    this.#presence = presence;
+    this.#claims = new Claims(broker.monitor, sessions, peers);
+    this.transfer = new SessionTransfer(broker, sessions, peers, services.caughtUp, (from, id, orphan) => {
+      this.#claims.pulled(id, from);
+      // Whoever has a newer claim answers with it.
+      const stray = orphan ?? sessions.byId.get(id);
+      const isStray = orphan || (stray?.record.awaitedFrom === from && !this.#claims.isPending(id));
+      if (stray && isStray) this.#announce([this.#claims.of(stray)]);
+    });
+    peers.onJoin = (peer) =>
+      this.#announce(
+        Array.from(sessions.byId.values(), (one) => this.#claims.of(one)),
+        peer,
+      );
+    peers.onLeave = (peer) => this.#claims.forgetPullsFrom(peer);
+    peers.on<Claim[]>('claim', (received) => this.#onClaims(received));
+    peers.on<Answer>('answer', ({ from, data }) => this.#onAnswer(from, data));
+    peers.on<Offer[]>('adopt', ({ from, data }) => this.#pull(from, data, true));
+    peers.on<ClaimName[]>('pull', ({ from, data }) => this.#onPull(from, data));
+  }
+
+  get isPulling(): boolean {
+    return this.#claims.hasPulls;
+  }
+
+  /** For a CONNECT that this gateway would accept. */
+  claim(request: Connect, login: Login): PendingClaim {
+    return this.#claims.open(request.clientId, login.principal, request.isCleanStart);
+  }
+
+  /** The claim's connection has the session now. Returns whether that is only the stand-in for one that has not come. */
+  admitted(session: Session, { claim, isUnsettled }: PendingClaim): boolean {
+    const { record } = session;
+    const isStandIn = record.awaitedFrom !== undefined;
+    this.#offered.delete(session);
+    this.transfer.recordCommands(session, isUnsettled);
+    record.claim = { at: claim.at, ownedSince: Math.min(claim.ownedSince, record.claim?.ownedSince ?? Infinity) };
+    record.awaitedFrom = undefined;
+    this.#services.sessions.save(session);
+    return isStandIn;
+  }
+
+  /** Asks the responsive peers, in turn, to take these sessions. */
+  giveAway(sessions: readonly Session[]): void {
+    const { responsive } = this.#peers;
+    for (const [turn, peer] of responsive.entries()) {
+      const share = sessions.filter((_, index) => index % responsive.length === turn);
+      const offers = share.map((session) =>
+        this.#offer(session, Math.max(this.#claims.of(session).at, this.#offered.get(session)?.at ?? 0) + 1),
+      );
+      for (const slice of slices(offers)) this.#peers.send(peer, 'adopt', slice);
+    }
+  }
+
+  #announce(claims: readonly Claim[], to = TO_ALL): void {
+    for (const slice of slices(claims)) this.#peers.sendStored(to, 'claim', slice);
+  }
+
+  #onClaims({ from, data: claims, answer }: Received<Claim[]>): Promise<void> | undefined {
+    const { auth, sessions } = this.#services;
+    const offers: Offer[] = [];
+    const denied: ClaimName[] = [];
+    const newer: Claim[] = [];
+    for (const theirs of claims) {
+      const { id, at } = theirs;
+      this.#claims.observe(at);
+      const mine = this.#claims.current(id);
+      if (!mine) continue;
+      const session = sessions.byId.get(id);
+      const isAnothers = mine.principal !== theirs.principal;
+      const isEarlier = (a: number, b: number): boolean => a < b || (a === b && this.#peers.self < from);
+      if (isAnothers && auth.isCurrent(mine.principal) && isEarlier(mine.ownedSince, theirs.ownedSince)) {
+        denied.push({ id, at });
+      } else if (!isAnothers && !isEarlier(mine.at, at)) {
+        if (session && !this.#claims.isPending(id) && !this.#offered.has(session)) newer.push(mine);
+      } else {
+        this.#claims.lose(id, Reason.sessionTakenOver, from);
+        if (theirs.isClean || isAnothers) sessions.forget(id);
+        else if (session && sessions.byId.has(id)) offers.push(this.#offer(session, at));
+      }
+    }
+    this.#announce(newer, from);
+    const lost = claims.filter(({ id }) => !sessions.byId.get(id)?.isOnline).map(({ id }) => id);
+    return this.#presence.inOrder(from, lost, (left) => answer('answer', { offers, denied, left } satisfies Answer));
+  }
+
+  #offer(session: Session, at: number): Offer {
+    const earlier = this.#offered.get(session);
+    session.catchUp();
+    const overlapFrom = earlier?.overlapFrom ?? session.mailbox?.end ?? 0;
+    this.#offered.set(session, { at: Math.max(at, earlier?.at ?? 0), overlapFrom });
+    return this.transfer.offerOf(session, at, this.#claims.of(session).ownedSince);
+  }
+
+  #onAnswer(from: string, { offers, denied, left }: Answer): Promise<void> | undefined {
+    const { broker, sessions } = this.#services;
+    for (const { id, at } of denied) {
+      if (this.#claims.current(id)?.at !== at) continue;
+      broker.monitor.log('warn', 'a client id belongs to the session of another user', { client: id, gateway: from });
+      const isAdmitted = !this.#claims.isPending(id);
+      this.#claims.lose(id, Reason.notAuthorized);
+      if (isAdmitted) sessions.forget(id);
+    }
+    this.#presence.repeatOnline(left.filter((id) => !this.#claims.isPending(id)));
+    return offers.length > 0 ? this.#pull(from, offers, false) : undefined;
+  }
+
+  async #pull(from: string, offers: readonly Offer[], isUnasked: boolean): Promise<void> {
+    const { broker, sessions } = this.#services;
+    for (const { id } of offers) this.#claims.pulling(id, from);
+    await this.#services.caughtUp();
+    const pulls: ClaimName[] = [];
+    await this.#each(offers, (offer) => {
+      const { id, principal } = offer;
+      const session = sessions.byId.get(id);
+      const mine = this.#claims.current(id);
+      const isWanted = mine ? mine.principal === principal && !(session && this.#offered.has(session)) : isUnasked;
+      if (!isWanted) return this.#claims.pulled(id, from);
+      const at = Math.max(mine?.at ?? 0, offer.at);
+      this.#claims.observe(at);
+      this.#claims.inherit(id, offer.ownedSince);
+      this.transfer.collect({ ...offer, at }, from);
+      pulls.push({ id, at });
+    });
+    if (pulls.length > 0) this.#peers.sendStored(from, 'pull', pulls);
+    broker.monitor.log('debug', 'sessions are pulled from another gateway', { gateway: from, count: pulls.length });
+  }
+
+  async #onPull(from: string, pulls: readonly ClaimName[]): Promise<void> {
+    const { sessions, caughtUp } = this.#services;
+    const give = ({ id, at }: ClaimName): void => {
+      const session = sessions.byId.get(id);
+      const offered = session && this.#offered.get(session);
+      const isTheirs =
+        session && !session.connection && at >= Math.max(this.#claims.current(id)?.at ?? 0, offered?.at ?? 0);
+      if (isTheirs) this.transfer.give(session, from, offered?.overlapFrom ?? 0);
+      else this.transfer.giveNothing(id, from);
+    };
+    // A session that is still on its way here goes on once it is whole.
+    const later = pulls.filter(({ id }) => this.#claims.isPulling(id));
+    const now = pulls.filter(({ id }) => !this.#claims.isPulling(id));
+    await caughtUp();
+    await this.#each(now, give);
+    await Promise.all(later.map((pull) => this.#claims.whenPulled(pull.id, from).then(() => give(pull))));
+  }
+
+  #each<T>(items: readonly T[], action: (item: T) => void): Promise<void> {
+    function* steps(): Generator<number> {
+      for (const item of items) {
+        action(item);
+        yield 4;
+      }
+    }
+    return this.#services.broker.monitor.scheduler.run('move', steps());
+  }
+}
+
+function* slices<T>(items: readonly T[]): Generator<T[]> {
+  for (let start = 0; start < items.length; start += MAX_PER_MESSAGE) yield items.slice(start, start + MAX_PER_MESSAGE);
+}
