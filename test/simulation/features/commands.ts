@@ -41,5 +41,10 @@ export function setUp(world, random) {
     const message = model.message({ to, ttlMs, size: random.chance(0.05) ? 70_000 : 0, mayVanish: !local });
     const lifetime = ttlMs < Infinity ? { expiration: ttlMs, headers: { timestamp_in_ms: Date.now() } } : {};
     publisher.publish(`cmd.${target.name}`, message, lifetime);
+    world.steps.check.push(() => {
+      // One that expired in its queue was given to no session, so its one record stands for all of them.
+      const neverLeft = message.setAside.some((headers) => headers['causeway-reason'] === 'expired');
+      if (neverLeft && message.arrivals.length === 0) message.to = to.slice(0, 1);
+    });
   });
 }
