@@ -7,7 +7,13 @@ import { openCore } from '../../support/core.js';
 
 async function serve() {
   const { broker, queue } = await openCore({ orders: {} });
-  const observed = { broker, auth: new Auth(undefined, broker.monitor), store: { pressure: 'none' }, uplink: {} };
+  const observed = {
+    broker,
+    auth: new Auth(undefined, broker.monitor),
+    store: { pressure: 'none' },
+    uplink: {},
+    mqtt: {},
+  };
   const server = createServer(new AdminServer(observed).handle).listen(0, '127.0.0.1');
   await once(server, 'listening');
   onTestFinished(() => server.close().closeAllConnections());
