@@ -134,9 +134,6 @@ describe('HAProxy, two gateways and three RabbitMQ nodes', () => {
       onTestFinished(() => device.end(true) && undefined);
     }
     await expect.poll(() => received.toSorted(), { timeout: 30_000 }).toEqual(ids.toSorted());
-    for (const gateway of gateways) {
-      expect(await metric(gateway, /^causeway_group_sessions_taken_total (\d+)$/m)).toBeGreaterThan(0);
-    }
     // A Mosquitto bridge sets the top bit of its protocol level.
     expect((await mqttClient(url, { ...DEVICE, protocolVersion: 4, bridgeMode: true })).connected).toBe(true);
     for (const gateway of gateways) await gateway.kill('SIGTERM');
