@@ -32,6 +32,7 @@ export class Queue implements Destination {
     damaged: 0,
   };
   visit = 0;
+  named = 0;
   spec: DeclaredQueue;
   options: QueueOptions;
   /** Messages out with consumers. */
