@@ -39,6 +39,8 @@ export class Broker implements QueueHost<Queue> {
   readonly router: Router<Queue>;
   readonly setAside: SetAside;
   readonly payloads: PayloadStore;
+  /** While set, it hears where each message goes. */
+  onEnqueue: ((queues: readonly Queue[], message: Message) => void) | undefined;
   /** Dead letters that arose while another was being routed. Taking them in turn keeps the stack shallow. */
   readonly #dying: ((isRunaway: boolean) => void)[] = [];
 
@@ -61,6 +63,7 @@ export class Broker implements QueueHost<Queue> {
 
   /** Puts a message straight into these queues, and returns those that refused it. */
   enqueue(queues: readonly Queue[], message: Message, held = false): readonly Queue[] {
+    this.onEnqueue?.(queues, message);
     let refused: Queue[] | undefined;
     for (const queue of queues) {
       // Only `SetAside` writes a record.

@@ -18,8 +18,8 @@ export type Destination =
   | ({ readonly kind: 'rule' } & RuleIdentity)
   /** Whichever queues its exchange selects, but for those that have had their copies. */
   | { readonly kind: 'exchange'; readonly served?: readonly string[] }
-  /** An outbox is a queue too. */
-  | { readonly kind: 'queue'; readonly name: string }
+  /** An outbox is a queue too, and `served` are the local queues behind its exchange that have had their copies. */
+  | { readonly kind: 'queue'; readonly name: string; readonly served?: readonly string[] }
   /** `name` is a client id, or a `$share/group/filter`. A command also has the `queue` that it came through. */
   | { readonly kind: 'session' | 'group'; readonly name: string; readonly queue?: string | undefined }
   /** What has a higher `serial` was retained later. */

@@ -99,8 +99,8 @@ class Replay {
   readonly #queue: Queue;
   /** The sequence number after the last message that was there at the start. */
   readonly #end: number;
-  /** How many messages of each digest count as replayed and may yet fail, and the queues that they are in. */
-  readonly #watched = new Map<number, number>();
+  /** The records that count as replayed and may yet fail, by the digests of their messages, and the queues of those. */
+  readonly #watched = new Map<number, { hasFailed: boolean }[]>();
   readonly #watchedQueues = new Set<Queue>();
   #chosen = 0;
   #isRotating = false;
@@ -122,10 +122,9 @@ class Replay {
       this.#step.failure ??= [reason, queue];
       return;
     }
-    const digest = digestOf(message);
-    const count = this.#watched.get(digest);
-    if (!count) return;
-    this.#watched.set(digest, count - 1);
+    const watched = this.#watched.get(digestOf(message))?.pop();
+    if (!watched || watched.hasFailed) return;
+    watched.hasFailed = true;
     this.#progress.replayed--;
     this.#progress.fail(reason, queue);
   };
@@ -170,10 +169,11 @@ class Replay {
     const record = decodeRecord(delivery.stored, delivery.arrivedAt);
     const staying = isChoosing && this.#isChosen(record, delivery.position) ? this.#handle(record) : record;
     this.#progress.seen++;
-    if (staying) this.#parts.broker.setAside.putBack(this.#queue.name, staying);
     this.#isRotating ||= staying !== undefined;
     if (!staying && this.#options.discard) delivery.ack();
     else delivery.moved();
+    // Only now, or a queue at its bound would count the message twice, and drop another.
+    if (staying) this.#parts.broker.setAside.putBack(this.#queue.name, staying);
     return record.message.size;
   }
 
@@ -201,11 +201,16 @@ class Replay {
   }
 
   #resume(record: SetAsideRecord): SetAsideRecord | undefined {
+    const { broker } = this.#parts;
+    const passing: [Queue, Message][] = [];
     this.#step = {};
+    broker.onEnqueue = (queues, message) => {
+      for (const queue of queues) if (passesOn(queue)) passing.push([queue, message]);
+    };
     const result = resume(this.#parts, record);
     const { failure } = this.#step;
-    this.#step = undefined;
-    if (typeof result === 'string') {
+    this.#step = broker.onEnqueue = undefined;
+    if (result !== undefined) {
       this.#progress.fail(result, this.#queue.name);
       return { ...record, reason: result };
     }
@@ -215,12 +220,20 @@ class Replay {
       return undefined;
     }
     this.#progress.replayed++;
-    const passing = result.filter(({ spec }) => spec.isDownlink || spec.isProxy || spec.name.startsWith(OUTBOX_PREFIX));
-    for (const queue of passing) this.#watchedQueues.add(queue);
-    const digest = passing.length > 0 && digestOf(record.message);
-    if (digest !== false) this.#watched.set(digest, (this.#watched.get(digest) ?? 0) + 1);
+    const watched = { hasFailed: false };
+    for (const [queue, message] of passing) {
+      const digest = digestOf(message);
+      const alike = this.#watched.get(digest) ?? [];
+      if (alike.at(-1) !== watched) alike.push(watched);
+      this.#watched.set(digest, alike);
+      this.#watchedQueues.add(queue);
+    }
     return undefined;
   }
+}
+
+function passesOn({ spec }: Queue): boolean {
+  return spec.isDownlink || spec.isProxy || spec.name.startsWith(OUTBOX_PREFIX);
 }
 
 /** Tells a message again after it has been through a queue. */

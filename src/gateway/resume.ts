@@ -13,10 +13,10 @@ import type { Parts } from './parts.js';
 export type Resumer = Pick<Parts, 'broker' | 'uplink' | 'mqtt'>;
 
 /**
- * Returns why the record has to stay, or else the queues that it was put straight into. A step that fails in the way
+ * Returns why the record has to stay, if it does. A step that fails in the way
  * that it would for a new message sets it aside anew.
  */
-export function resume(parts: Resumer, kept: SetAsideRecord): string | readonly Queue[] {
+export function resume(parts: Resumer, kept: SetAsideRecord): string | undefined {
   const { router, monitor } = parts.broker;
   const record = withTimeLeft(kept, kept.expiresAt - monitor.clock.now());
   const { to } = record;
@@ -29,15 +29,17 @@ export function resume(parts: Resumer, kept: SetAsideRecord): string | readonly 
     case 'queue': {
       const queue = router.queues.get(to.name);
       // No other gateway gets this copy of a command.
-      const alone = parts.mqtt.group && queue?.spec.isDownlink && record.message.withHeaders({ [REPLAYED]: true });
+      const alone = queue?.spec.isDownlink && parts.mqtt.group && record.message.withHeaders({ [REPLAYED]: true });
       if (queue) return enqueue(parts, alone ? { ...record, message: alone } : record, [queue]);
-      // The exchange may feed other queues, which have had their copies. An outbox that is gone stood for all of them.
-      return to.name.startsWith(OUTBOX_PREFIX) ? route(parts, record) : `queue ${to.name} does not exist`;
+      // The exchange may feed other queues, which have had their copies.
+      if (!to.name.startsWith(OUTBOX_PREFIX)) return `queue ${to.name} does not exist`;
+      // An outbox that is gone stood for the rest of those behind its own exchange.
+      return route(parts, record, to.served, to.name.slice(OUTBOX_PREFIX.length));
     }
     case 'nowhere':
       return record.reason;
     default:
-      return parts.mqtt.resume(record) ?? [];
+      return parts.mqtt.resume(record);
   }
 }
 
@@ -58,7 +60,7 @@ export function arrivalOf(publish: DevicePublish, { properties }: Message): Arri
   return new Arrival(publish, properties.timestamp ?? 0, properties.messageId?.toString());
 }
 
-function applyRules({ broker, uplink }: Resumer, { to, message, publish }: SetAsideRecord): string | readonly Queue[] {
+function applyRules({ broker, uplink }: Resumer, { to, message, publish }: SetAsideRecord): string | undefined {
   if (!publish) return 'the publish was not kept';
   let rules = uplink.rules.matching(publish.topic);
   if (to.kind === 'rule') {
@@ -68,20 +70,25 @@ function applyRules({ broker, uplink }: Resumer, { to, message, publish }: SetAs
     rules = [rule];
   }
   const fate = uplink.route(arrivalOf(publish, message), rules);
-  return fate === 'routed' || fate === 'rejected' ? [] : fate;
+  return fate === 'routed' || fate === 'rejected' ? undefined : fate;
 }
 
-function route(parts: Resumer, record: SetAsideRecord, served: readonly string[] = []): string | readonly Queue[] {
+function route(
+  parts: Resumer,
+  record: SetAsideRecord,
+  served: readonly string[] = [],
+  name = record.message.exchange,
+): string | undefined {
   const { router } = parts.broker;
-  const exchange = router.exchanges.get(record.message.exchange);
-  if (!exchange) return `exchange ${record.message.exchange} does not exist`;
+  const exchange = router.exchanges.get(name);
+  if (!exchange) return `exchange ${name} does not exist`;
   const queues = router.route(exchange, record.message).filter(({ name }) => !served.includes(name));
   return queues.length > 0 ? enqueue(parts, record, queues) : 'no binding matched';
 }
 
-function enqueue({ broker }: Resumer, record: SetAsideRecord, queues: readonly Queue[]): string | readonly Queue[] {
+function enqueue({ broker }: Resumer, record: SetAsideRecord, queues: readonly Queue[]): string | undefined {
   const { message, rule } = record;
   if (record.to.kind === 'queue' && queues.length === 1 && queues[0]?.isFullFor(message)) return queues[0].fullReason;
   for (const queue of broker.enqueue(queues, message)) broker.setAsideRefused(queue, message, rule);
-  return queues;
+  return undefined;
 }

@@ -285,7 +285,7 @@ export class Forwarder implements Consumer, Outcomes {
     const isDirect = broker.router.exchanges.get(message.exchange)?.spec.outbox === this.#queue.name;
     const to: Destination = isDirect
       ? { kind: 'exchange', served: holders }
-      : { kind: 'queue', name: this.#queue.name };
+      : { kind: 'queue', name: this.#queue.name, served: holders };
     if (isUnwanted) {
       broker.setAside.keep({ message, to, reason: 'no binding matched', expiresAt }, { isUnrouted: true });
     } else {
@@ -296,7 +296,13 @@ export class Forwarder implements Consumer, Outcomes {
 
   #park({ delivery, message }: InFlight, reason: string): void {
     // Through its exchange, a replay would give it to local queues again.
-    this.#keep({ message, to: { kind: 'queue', name: this.#queue.name }, reason, expiresAt: delivery.expiresAt });
+    const served = this.#host.copies.holders(this.#queue, message, delivery.arrivedAt);
+    this.#keep({
+      message,
+      to: { kind: 'queue', name: this.#queue.name, served },
+      reason,
+      expiresAt: delivery.expiresAt,
+    });
     delivery.moved();
     this.#window.leave(message.size);
   }

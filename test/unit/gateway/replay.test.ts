@@ -227,3 +227,36 @@ test('a record that a client wrote itself is not believed', async () => {
   parts.broker.enqueue([parts.queue(REJECTED)], message);
   expect(await replay(parts, { queue: 'rejected' })).toMatchObject({ replayed: 0, failed: 1 });
 });
+
+test('a publish whose messages fail after they have left the rules counts as failed, once', async () => {
+  const parts = await openUplink('rules: []');
+  parts.publish('a', 'body');
+  parts.reload(`${ALL}rules: [{ topic: a, routingKey: x }, { topic: a, routingKey: y }]`);
+  const queue = parts.queue('all');
+  queue.redefine({ ...queue.spec, isDownlink: true });
+  queue.subscribe({ ready: () => true, deliver: (delivery) => setImmediate(() => delivery.reject()), cancelled() {} });
+
+  expect(await replay(parts, { queue: 'unrouted' })).toMatchObject({ replayed: 0, failed: 1 });
+  expect(parts.peek(REJECTED)).toHaveLength(2);
+});
+
+test('what an outbox that is gone had set aside reaches only the queues that lack it', async () => {
+  const parts = await openUplink(`${TWO}  also: { bindings: [{ exchange: amq.topic, key: first }] }`);
+  const message = Message.of('amq.fanout', 'first', {}, Buffer.from('body'));
+  const to = { kind: 'queue', name: 'causeway.outbox.amq.topic', served: ['also'] };
+  parts.broker.setAside.keep({ message, to, reason: 'refused', expiresAt: Infinity });
+
+  expect(await replay(parts, { queue: 'rejected' })).toMatchObject({ replayed: 1, failed: 0 });
+  expect([parts.peek('first'), parts.peek('also')].map(bodies)).toEqual([['body'], []]);
+});
+
+test('a replay drops nothing from causeway.unrouted when that is at its bound', async () => {
+  const parts = await openUplink('rules: []');
+  Object.defineProperty(parts.store, 'diskBytes', { value: 16 * 250_000 });
+  for (const letter of 'abc') parts.publish(letter, letter.repeat(100_000));
+  const topics = () => parts.peek(UNROUTED).map(({ routingKey }) => routingKey);
+  expect(topics()).toEqual(['b', 'c']);
+
+  expect(await replay(parts, { queue: 'unrouted' })).toMatchObject({ failed: 2 });
+  expect(topics()).toEqual(['b', 'c']);
+});
