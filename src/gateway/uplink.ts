@@ -6,6 +6,7 @@ import { type Destination, shareName } from '../broker/set-aside-record.js';
 import { REJECTED_QUEUE } from '../broker/specs.js';
 import type { DevicePublish } from '../message/device-publish.js';
 import type { Message } from '../message/message.js';
+import type { Work } from '../monitor/scheduler.js';
 import { Arrival } from '../rules/arrival.js';
 import { keptMessage } from '../rules/kept-publish.js';
 import type { Space } from '../rules/memory.js';
@@ -17,6 +18,9 @@ import type { RuleSet } from '../rules/rule-set.js';
 import type { StepTrace } from '../rules/trace.js';
 import { matchesFilter } from '../topic/filter.js';
 import { RuleMemory } from './rule-memory.js';
+
+/** About as many steps of a rule as take the time of one small publish. */
+const STEPS_PER_PUBLISH = 200;
 
 const HELD = { held: true };
 
@@ -97,6 +101,7 @@ export class Uplink {
   accept(publish: DevicePublish, isWanted: boolean, canWait = false): Fate {
     const arrival = this.#arrive(publish);
     const verdicts = this.#rules.apply(arrival, undefined, this.memory, this.onPublish !== undefined);
+    this.#charge('ingest', verdicts);
     if (canWait && this.broker.setAside.isTight && !this.#hasRoom(publish, verdicts)) return 'held back';
     const passage = { arrival, routes: this.onPublish && [], mayOverflow: !canWait };
     const fate = this.#follow(passage, verdicts);
@@ -118,10 +123,19 @@ export class Uplink {
 
   /** For a replay: applies these rules. What reaches no queue is left to the caller. */
   route(arrival: Arrival, rules: readonly Rule[]): Fate {
-    return this.#follow(
-      { arrival, routes: undefined, mayOverflow: false },
-      this.#rules.apply(arrival, rules, this.memory),
-    );
+    const verdicts = this.#rules.apply(arrival, rules, this.memory);
+    this.#charge('move', verdicts);
+    return this.#follow({ arrival, routes: undefined, mayOverflow: false }, verdicts);
+  }
+
+  /** A publish was admitted as one message with a simple rule. What it took beyond that shortens the turn. */
+  #charge(work: Work, verdicts: readonly Verdict[]): void {
+    let cost = 0;
+    for (const verdict of verdicts) {
+      cost += verdict.cost / STEPS_PER_PUBLISH + verdict.changes.length;
+      if (Array.isArray(verdict.outcome) && verdict.outcome.length > 1) cost += verdict.outcome.length - 1;
+    }
+    if (cost > 1) this.broker.monitor.scheduler.charge(work, cost - 1);
   }
 
   #arrive(publish: DevicePublish): Arrival {

@@ -12,6 +12,8 @@ import type { Shape } from './shape.js';
 
 /** Longer keys and values are remembered by their hash. */
 const MAX_KEPT_LENGTH = 48;
+/** JSON can spell half of a pair, which would not come back from the store as it went in. */
+const SURROGATE = /\p{Surrogate}/u;
 
 /** An alarm is stored for every key, so it does without a larger body. */
 const MAX_ALARM_BYTES = 64 * 1024;
@@ -107,7 +109,7 @@ function differs(last: Entry['value'], value: number | string, by = 0): boolean 
 }
 
 function compact(data: string | Uint8Array): string {
-  if (typeof data === 'string' && data.length <= MAX_KEPT_LENGTH) return data;
+  if (typeof data === 'string' && data.length <= MAX_KEPT_LENGTH && !SURROGATE.test(data)) return data;
   spend(50);
   spendOn(data);
   return `#${createHash('sha256').update(data).digest().toString('base64url', 0, 16)}`;

@@ -3,7 +3,7 @@ import type { Limits } from '../monitor/limits.js';
 import { isHiddenFrom } from '../topic/filter.js';
 import { WordTrie } from '../topic/word-trie.js';
 import type { Arrival } from './arrival.js';
-import { allowSteps } from './cel/steps.js';
+import { allowSteps, stepsLeft } from './cel/steps.js';
 import type { CodecSet } from './codecs/codec-set.js';
 import { BIRTHS, learnBirth } from './codecs/sparkplug.js';
 import { type Change, type Memory, NO_MEMORY, type Space } from './memory.js';
@@ -55,6 +55,7 @@ export class RuleSet {
       allowSteps(this.limits.ruleSteps);
       if (isTraced) scope.trace = [];
       const verdict = rule.apply(arrival, scope);
+      verdict.cost = this.limits.ruleSteps - stepsLeft();
       verdicts.push(verdict);
       if (rule.spec.stop && Array.isArray(verdict.outcome)) break;
     }

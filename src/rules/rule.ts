@@ -59,6 +59,8 @@ export class Verdict {
   filtered = 0;
   /** What to remember if it is acted on. */
   changes: readonly Change[] = NONE;
+  /** The work that it took, as `limits.ruleSteps` counts it. */
+  cost = 0;
   /** The step that it has reached, unless the cause of a failure would name it anyway. */
   step: string | undefined;
 

@@ -55,8 +55,8 @@ export class Sandbox {
     } catch (error) {
       problem = describe(error as Error);
     }
-    // Its memory may be full, or its stack torn.
-    this.#running = undefined;
+    // After anything but a script's ordinary exception, its memory may be full or its stack torn.
+    if (!/^(Type|Reference|Syntax|URI)?Error: /.test(problem) || problem.includes('memory')) this.#running = undefined;
     spend(this.#polls * STEPS_PER_POLL);
     return fail(problem.includes('interrupted') ? `${this.#fileName} ran for more than ${MAX_MS} ms` : problem);
   }
@@ -66,8 +66,9 @@ export class Sandbox {
     const context = newContext(this.#read);
     context.runtime.setMaxStackSize(STACK_BYTES);
     const main = context.unwrapResult(context.evalCode(this.#source, this.#fileName, { type: 'global' }));
+    // The count runs on from call to call, so even the shortest may be asked once.
     context.runtime.setInterruptHandler(
-      () => ++this.#polls * STEPS_PER_POLL > stepsLeft() || performance.now() > this.#deadline,
+      () => ++this.#polls * STEPS_PER_POLL > stepsLeft() || (this.#polls > 1 && performance.now() > this.#deadline),
     );
     this.#running = { context, main };
     return this.#running;

@@ -35,9 +35,8 @@ export function sparkplugCodec(): Codec {
     decode(bytes, { topic = '', memory }) {
       const payload = decodeMessage(type, bytes, NOT_SPARKPLUG) as Wire;
       const [, group, kind, node, device = ''] = TOPIC.exec(topic) ?? [];
-      const owners = kind === undefined || kind === 'BIRTH' ? [] : [`${group}/${node}${device}`, `${group}/${node}`];
-      const births = owners.map((owner) => birthOf(memory, owner));
-      const metrics = readMetrics(payload, '', (key) => births[0]?.get(key) ?? births[1]?.get(key));
+      const birth = kind === undefined || kind === 'BIRTH' ? undefined : birthOf(memory, `${group}/${node}${device}`);
+      const metrics = readMetrics(payload, '', (key) => birth?.get(key));
       return Object.assign(present(payload, ['timestamp', 'seq', 'uuid', 'body']), { metrics });
     },
     encode: (value) => encodeMessage(type, writePayload(value)),

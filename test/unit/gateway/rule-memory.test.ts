@@ -220,3 +220,11 @@ describe('Sparkplug B', () => {
     ]);
   });
 });
+
+test('a publish with many parts spends the turn, so that one device cannot hold up the rest', async () => {
+  const { publish, broker } = await open(file({ forEach: '${payload}', body: '${item}' }));
+  publish('d/1', [1, 2]);
+  expect(broker.monitor.scheduler.pauseReason('ingest')).toBeUndefined();
+  publish('d/1', Array(500).fill(1));
+  expect(broker.monitor.scheduler.pauseReason('ingest')).toBe('turn spent');
+});
