@@ -40,6 +40,8 @@ export class Queue implements Destination {
   isDeleted = false;
   /** The store's index does not lead to its next message. It delivers nothing until it is purged. */
   isDamaged = false;
+  /** Set by a consumer that knows which messages it could only set aside, where there is no room for that. */
+  refuses: ((message: Message) => boolean) | undefined;
   /** Set for the queues of what was set aside. */
   readonly tally: Tally | undefined;
   readonly #host: QueueHost<Queue>;
@@ -117,10 +119,11 @@ export class Queue implements Destination {
     return `queue ${this.name} is full`;
   }
 
-  isFullFor({ bodySize }: Message): boolean {
+  isFullFor(message: Message): boolean {
     const { options, backlog } = this;
+    if (this.refuses?.(message)) return true;
     if (options.overflow === 'drop-head') return false;
-    return backlog.depth >= options.maxLength || backlog.bytes + bodySize > options.maxBytes;
+    return backlog.depth >= options.maxLength || backlog.bytes + message.bodySize > options.maxBytes;
   }
 
   /** When a message that arrives now expires here, or `Infinity`. */

@@ -4,7 +4,7 @@ import { Table } from '../broker/table.js';
 import type { Device } from '../message/device-publish.js';
 import type { Scheduler } from '../monitor/scheduler.js';
 import type { Command } from './downlink/command.js';
-import { decodePublication, encodePublication, type Publication } from './publication.js';
+import { decodePublication, encodePublication, type Publication, sizeOfPublication } from './publication.js';
 import type { Session } from './session/session.js';
 import { Group, type Subscriptions } from './session/subscriptions.js';
 
@@ -16,8 +16,9 @@ const COPIES_PER_COMMIT = 2000;
 
 /** From this backlog on, those who have added to it wait. */
 const HOLD_BACK_COUNT = 8;
-/** Wills and ever new publishers cannot be made to wait, so past this the oldest is finished in one go. */
-const MAX_COUNT = 256;
+/** Each new publisher adds one more before it waits. Past this much memory, the oldest is finished in one go. */
+const MAX_BYTES = 32 * 1024 * 1024;
+const OVERHEAD_BYTES = 512;
 
 /** Enough for any count, so that keys sort by it. */
 const SERIAL_DIGITS = 16;
@@ -58,6 +59,9 @@ export class Broadcasts {
   readonly #finished: (broadcast: Broadcast) => void;
   readonly #table: Table;
   readonly #waiting = new Set<() => void>();
+  /** How many are pending from each. */
+  readonly #senders = new Map<object | undefined, number>();
+  #bytes = 0;
   #steps: Iterator<number> | undefined;
   #isScheduled = false;
 
@@ -78,7 +82,7 @@ export class Broadcasts {
   recover(serial: number): void {
     for (const { value } of this.#table.rows()) {
       const { note, ...publication } = decodePublication<Note>(value);
-      this.pending.push({ ...(note as Note), publication, command: undefined, sender: undefined, missedBy: [] });
+      this.#push({ ...(note as Note), publication, command: undefined, sender: undefined, missedBy: [] });
     }
     this.serial = Math.max(serial, this.pending.at(-1)?.serial ?? 0);
     this.#schedule();
@@ -90,10 +94,10 @@ export class Broadcasts {
   }
 
   add(given: Omit<Broadcast, 'serial'>): void {
-    while (this.pending.length >= MAX_COUNT) this.#step();
+    while (this.#bytes > MAX_BYTES) this.#step();
     const broadcast = { ...given, serial: ++this.serial };
     const { serial, publication, publisher, audience, retainedSerial, isKept, command } = broadcast;
-    this.pending.push(broadcast);
+    this.#push(broadcast);
     command?.expect();
     if (isStored(broadcast)) {
       const note: Note = { serial, publisher, audience, retainedSerial, isKept };
@@ -110,13 +114,25 @@ export class Broadcasts {
   }
 
   isCrowdedBy(sender: object): boolean {
-    return this.pending.length >= HOLD_BACK_COUNT && this.pending.some((broadcast) => broadcast.sender === sender);
+    return this.pending.length >= HOLD_BACK_COUNT && this.#senders.has(sender);
   }
 
   /** For a stop. */
   finishAll(): void {
     this.#waiting.clear();
     while (this.pending.length > 0) this.#step();
+  }
+
+  #push(broadcast: Broadcast): void {
+    this.pending.push(broadcast);
+    this.#count(broadcast, 1);
+  }
+
+  #count({ sender, publication }: Broadcast, change: 1 | -1): void {
+    const count = (this.#senders.get(sender) ?? 0) + change;
+    if (count > 0) this.#senders.set(sender, count);
+    else this.#senders.delete(sender);
+    this.#bytes += change * (OVERHEAD_BYTES + sizeOfPublication(publication));
   }
 
   #schedule(): void {
@@ -136,6 +152,8 @@ export class Broadcasts {
     }
     this.#isScheduled = false;
     this.#schedule();
+    for (const waiting of this.#waiting) this.#scheduler.soon(waiting);
+    this.#waiting.clear();
   }
 
   /** Returns about how many copies it made. */
@@ -146,10 +164,9 @@ export class Broadcasts {
     if (!step.done) return step.value;
     this.#steps = undefined;
     this.pending.shift();
+    this.#count(oldest, -1);
     if (isStored(oldest)) this.#table.delete(keyOf(oldest));
     this.#finished(oldest);
-    for (const resume of this.#waiting) this.#scheduler.soon(resume);
-    this.#waiting.clear();
     return 1;
   }
 

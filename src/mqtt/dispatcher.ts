@@ -16,6 +16,9 @@ import { Reason } from './wire/protocol.js';
 /** In place of a reason code: the publish would be set aside, there is no room for that, and nothing was done. */
 export const HELD_BACK = -1;
 
+/** Finding that a subscriber has no use for a publish costs about so much of one. */
+const LOOK_COST = 1 / 100;
+
 const RETAINED_FULL = 'the client may retain no more messages';
 
 export interface Uplink {
@@ -103,6 +106,7 @@ export class Dispatcher {
     const { client, topic, qos, retain } = publish;
     const matches = this.fanOut.index.matching(topic);
     const isWanted = retain || (matches.length > 0 && matches.some((match) => wants(match, topic, qos, session)));
+    if (!isWanted && matches.length > 0) this.#monitor.scheduler.charge('ingest', matches.length * LOOK_COST);
     const fate = this.#uplink.accept(publish, isWanted, canWait);
     if (fate === 'held back') return HELD_BACK;
     const isQueued = fate === 'routed' || fate === 'rejected';

@@ -14,17 +14,19 @@ import { openCore } from './core.js';
 const UNHEARD = { isWatched: () => false, changed() {} };
 
 /** Sessions and retained messages on a real store, without connections. */
-export async function openSessions() {
-  const core = await openCore();
+export async function openSessions(options = {}) {
+  const core = await openCore({}, options);
   const { monitor } = core.broker;
   const dispatcher = new Dispatcher(core.broker, { accept: () => 'routed', setAside() {} });
   const { retained } = dispatcher;
-  const sessions = new Sessions(core.broker, new Auth(undefined, monitor), dispatcher, UNHEARD);
+  const auth = new Auth(undefined, monitor);
+  const login = await auth.login({ protocol: 'mqtt', address: 'test' });
+  const sessions = new Sessions(core.broker, auth, dispatcher, UNHEARD);
   onTestFinished(() => {
     sessions.stop();
     retained.stop();
   });
-  return { ...core, sessions, retained };
+  return { ...core, sessions, retained, dispatcher, login };
 }
 
 /** The MQTT server on a real store, without rules or sockets. `accepted` fills with what it hands to the rules. */

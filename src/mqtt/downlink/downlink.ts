@@ -3,11 +3,13 @@ import type { Consumer } from '../../broker/consumers.js';
 import { type Delivery, requeue } from '../../broker/delivery.js';
 import type { Queue } from '../../broker/queue.js';
 import { Refusal } from '../../broker/refusal.js';
+import { shareName } from '../../broker/set-aside-record.js';
 import type { Message } from '../../message/message.js';
 import type { Cancel } from '../../monitor/clock.js';
 import { costOf } from '../../monitor/scheduler.js';
 import type { Dispatcher } from '../dispatcher.js';
 import { sizeOfPublication } from '../publication.js';
+import { wants } from '../session/subscriptions.js';
 import { guarded } from '../stored/guarded.js';
 import { Command, LOSSES } from './command.js';
 import { SlowDeviceThrottle } from './throttle.js';
@@ -90,6 +92,7 @@ export class Downlink implements Consumer {
     this.#queue = undefined;
     this.#cancelRetry?.();
     this.#cancelPatience?.();
+    if (queue) queue.refuses = undefined;
     queue?.unsubscribe(this);
   }
 
@@ -97,6 +100,7 @@ export class Downlink implements Consumer {
     try {
       const queue = this.#broker.router.queue(this.#source.queue);
       queue.subscribe(this);
+      queue.refuses = (message) => this.#hasNowhereToGo(queue, message);
       this.#queue = queue;
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
@@ -104,6 +108,19 @@ export class Downlink implements Consumer {
       this.cancelled();
     }
     this.#resume();
+  }
+
+  /** A backend that sends commands to no one is refused those alone, once their share of the rejected is full. */
+  #hasNowhereToGo(queue: Queue, message: Message): boolean {
+    const { setAside } = this.#broker;
+    if (!setAside.isTight || queue.options.deadLetterExchange !== undefined || this.#source.group) return false;
+    const publication = this.#source.translate({ queue, message, expiresAt: Infinity });
+    if (!('problem' in publication)) {
+      const { topic, qos, retain } = publication;
+      if (retain || this.#dispatcher.fanOut.index.matching(topic).some((match) => wants(match, topic, qos, undefined)))
+        return false;
+    }
+    return !setAside.hasRoomFor(shareName('queue', queue.name));
   }
 
   readonly #resume = (): void => {

@@ -14,7 +14,7 @@ import { ByteWriter } from '../../message/byte-writer.js';
 import { decodePublication, type Publication, type Share, writePublication } from '../publication.js';
 import { Counters } from '../stored/counters.js';
 
-const SHARED_PAYLOAD_BYTES = 4 * 1024;
+export const SHARED_PAYLOAD_BYTES = 4 * 1024;
 
 /** A row's key and checksum. */
 const ROW_OVERHEAD_BYTES = 48;

@@ -9,6 +9,7 @@ import type { FilterRequest } from '../wire/decode.js';
 import { NO_BYTES, Reason } from '../wire/protocol.js';
 import type { LostCopy } from './kept-copies.js';
 import type { Mailbox, Mailboxes } from './mailbox.js';
+import { SHARED_PAYLOAD_BYTES } from './message-rows.js';
 import { type FeedOwner, type FeedStores, RetainedFeed } from './retained-feed.js';
 import { type Owner, SendQueue } from './send-queue.js';
 import { filterOf, type Subscriber, type Subscription, type Subscriptions } from './subscriptions.js';
@@ -17,7 +18,7 @@ import type { Will } from './will.js';
 /** A client that subscribes to exactly this topic is told there how many messages it has missed. */
 const MISSED_TOPIC = '$SYS/causeway/missed';
 
-/** Up to so many subscriptions of a client that is away are kept in an array, which is smaller than a map. */
+/** Up to so many subscriptions of a client that is away are kept in an array, and a single one by itself. */
 const MAX_PACKED = 16;
 
 /** The heap that a subscription takes, with its nodes in the index, beside twice its filter. */
@@ -106,7 +107,7 @@ export class Session implements Owner, FeedOwner, Subscriber {
   isRecorded = false;
   cancelTimer: Cancel | undefined;
   readonly #stores: SessionStores;
-  #subscriptions: Map<string, Subscription<Session>> | readonly Subscription<Session>[] = [];
+  #subscriptions: Map<string, Subscription<Session>> | Subscription<Session>[] | Subscription<Session> = [];
   #online: Presence | undefined;
   /** What a persistent session has in its mailbox. */
   readonly #state: Pick<Mailbox, 'receipts' | 'missed' | 'serial'>;
@@ -150,7 +151,7 @@ export class Session implements Owner, FeedOwner, Subscriber {
   /** By the filter as the client wrote it. */
   get subscriptions(): ReadonlyMap<string, Subscription<Session>> {
     const all = this.#subscriptions;
-    return all instanceof Map ? all : new Map(all.map((one) => [one.request.topic, one]));
+    return all instanceof Map ? all : new Map([all].flat().map((one) => [one.request.topic, one]));
   }
 
   /** Messages that the client has not acknowledged. */
@@ -277,7 +278,7 @@ export class Session implements Owner, FeedOwner, Subscriber {
     const inMemory = this.#online?.sendQueue?.memory.loadWith(bytes) ?? 0;
     if (!mailbox?.count) return inMemory;
     const { offlineMessages, offlineBytes } = this.rights.limits;
-    const maxBytes = Math.min(offlineBytes, mailbox.allowedBytes);
+    const maxBytes = Math.min(offlineBytes, Math.max(mailbox.allowedBytes, 1));
     return Math.max(inMemory, (mailbox.count + 1) / offlineMessages, (mailbox.bytes + bytes) / maxBytes);
   }
 
@@ -292,7 +293,7 @@ export class Session implements Owner, FeedOwner, Subscriber {
     const isHeld = isExactlyOnce || publication.qos === 2;
     if (command) this.#stores.onCommand?.(this, publication);
     if (!mailbox || publication.qos === 0) return sendQueue?.offer(publication, isHeld, command) ?? false;
-    if (!this.#fits(mailbox, sizeOfPublication(publication))) return false;
+    if (!this.#fits(mailbox, sizeOfPublication(publication), copies)) return false;
     command?.stored();
     if (sendQueue) sendQueue.store(mailbox, publication, isHeld, copies);
     else mailbox.put(mailbox.end, publication, copies);
@@ -353,12 +354,16 @@ export class Session implements Owner, FeedOwner, Subscriber {
     this.#retainedFeed?.resume();
   }
 
-  #fits({ count, bytes, allowedBytes }: Mailbox, size: number): boolean {
+  #fits({ count, bytes, allowedBytes }: Mailbox, size: number, copies: number): boolean {
     const { monitor } = this.#stores;
     const { offlineMessages, offlineBytes } = this.rights.limits;
-    const maxBytes = Math.min(offlineBytes, allowedBytes);
+    // A large payload is stored once for all who get it.
+    const maxBytes = Math.min(
+      offlineBytes,
+      allowedBytes + size - Math.max(size / copies, Math.min(size, SHARED_PAYLOAD_BYTES)),
+    );
     if (count >= offlineMessages) monitor.limitReached('offlineMessages', this.id, count + 1, offlineMessages);
-    else if (bytes + size > maxBytes) monitor.limitReached('offlineBytes', this.id, bytes + size, maxBytes);
+    else if (bytes + size > maxBytes) monitor.limitReached('offlineBytes', this.id, bytes + size, Math.floor(maxBytes));
     else return true;
     return false;
   }
@@ -376,8 +381,10 @@ export class Session implements Owner, FeedOwner, Subscriber {
 
   #pack(): void {
     const all = this.#subscriptions;
+    if (this.#online || !(all instanceof Map) || all.size > MAX_PACKED) return;
     // `slice` leaves no room to grow.
-    if (!this.#online && all instanceof Map && all.size <= MAX_PACKED) this.#subscriptions = [...all.values()].slice();
+    const list = [...all.values()].slice();
+    this.#subscriptions = list.length === 1 ? (list[0] as Subscription<Session>) : list;
   }
 }
 

@@ -11,7 +11,7 @@ import type { Connect } from '../wire/decode.js';
 import { NEVER_EXPIRES, Reason } from '../wire/protocol.js';
 import { goesOnWhenLost, type Mailbox, Mailboxes } from './mailbox.js';
 import { Session, type SessionConnection, type SessionRecord, type SessionStores } from './session.js';
-import { fromWill, toWill } from './will.js';
+import { fromWill, toWill, type Will } from './will.js';
 
 /** The heap that a persistent session takes while its client is away, beside its subscriptions and its names. */
 const SESSION_BYTES = 640;
@@ -60,8 +60,12 @@ export class Sessions {
   readonly #rights = new Map<SessionRecord, Rights>();
   /** Their wills or ends are due, and wait for their turn. */
   readonly #due = new Set<Session>();
+  /** The size of each will that waits for its delay. */
+  readonly #willBytes = new Map<Session, number>();
   readonly #keyPrefix = randomBytes(6).toString('base64url');
   #lastKey = 0;
+  /** The last whose will became a broadcast. Wills together are held back as one publisher is. */
+  #lastToBroadcast: Session | undefined;
   #scan: { readonly time: number; readonly cancel: Cancel } | undefined;
   #isStopped = false;
 
@@ -92,7 +96,15 @@ export class Sessions {
   /** Loads the stored sessions. Those that were connected when the last run ended are disconnected now. */
   recover(): void {
     const { subscriptions, replays, replayProgress, mailboxes } = this.stores;
-    for (const { value } of this.#records.rows()) this.#add(JSON.parse(value.toString())).isRecorded = true;
+    const reasons = new Map<string | undefined, string | undefined>();
+    for (const { value } of this.#records.rows()) {
+      const record = JSON.parse(value.toString());
+      // Each string that is parsed is a copy, which a session need not keep.
+      record.key = mailboxes.byKey.get(record.key)?.key ?? record.key;
+      record.leftBecause = reasons.get(record.leftBecause) ?? record.leftBecause;
+      reasons.set(record.leftBecause, record.leftBecause);
+      this.#add(record).isRecorded = true;
+    }
     for (const { value } of subscriptions.rows()) {
       const [id, request] = JSON.parse(value.toString());
       this.byId.get(id)?.restore(request);
@@ -195,7 +207,8 @@ export class Sessions {
     record.isOnline = false;
     record.since = this.#now();
     record.leftBecause = reason;
-    record.silentMs = record.since - (session.connection?.heardAt ?? record.since);
+    // A whole number takes no memory of its own.
+    record.silentMs = (record.since - (session.connection?.heardAt ?? record.since)) | 0;
     // What it leaves behind must not find the session again.
     if (record.expirySeconds === 0) session.unsubscribeAll();
     session.detach();
@@ -272,6 +285,7 @@ export class Sessions {
     const { clock } = this.#broker.monitor;
     const time = Math.min(this.#endsAt(session), willAt(session.record));
     this.#unschedule(session);
+    this.#chargeWill(session, session.record.will);
     if (time <= clock.now()) {
       this.#due.add(session);
       this.#workOff();
@@ -288,10 +302,20 @@ export class Sessions {
     session.cancelTimer?.();
     session.cancelTimer = undefined;
     this.#due.delete(session);
+    this.#chargeWill(session, undefined);
+  }
+
+  #chargeWill(session: Session, will: Will | undefined): void {
+    const bytes = will ? will.topic.length + will.payload.length + will.forwarded.length : 0;
+    this.stores.heapBytes += bytes - (this.#willBytes.get(session) ?? 0);
+    if (will) this.#willBytes.set(session, bytes);
+    else this.#willBytes.delete(session);
   }
 
   readonly #workOff = (): void => {
     for (const session of this.#due) {
+      if (this.#lastToBroadcast && this.#dispatcher.fanOut.broadcasts.holdsBack(this.#lastToBroadcast, this.#workOff))
+        return;
       if (!this.#broker.monitor.scheduler.admit('send', this.#workOff, DUE_COST)) return;
       this.#doWhatIsDue(session);
     }
@@ -317,7 +341,7 @@ export class Sessions {
       if (this.#isStopped) return;
       if (!session.isOnline) this.schedule(session);
       else if (!session.isRecorded) this.save(session);
-      yield 0.25;
+      yield 0.5;
     }
   }
 
@@ -330,7 +354,12 @@ export class Sessions {
   #publishWill(session: Session): void {
     const { will } = session.record;
     session.record.will = undefined;
-    if (will) this.#dispatcher.fromDevice(session, fromWill(will));
+    if (!will) return;
+    const { index, broadcasts } = this.#dispatcher.fanOut;
+    const { serial } = broadcasts;
+    this.#broker.monitor.scheduler.charge('send', index.matching(will.topic).length);
+    this.#dispatcher.fromDevice(session, fromWill(will));
+    if (broadcasts.serial > serial) this.#lastToBroadcast = session;
   }
 
   /** Empties the mailbox of a session that has ended, in slices. After a crash, `recover` goes on with it. */
