@@ -60,6 +60,7 @@ export class Message {
   sentAt = Infinity;
   sentOrder = 0;
   acknowledgedAt: number | undefined;
+  wasRefused = false;
   readonly arrivals = [];
   /** The headers of each copy that was set aside at the end. */
   readonly setAside = [];
@@ -208,6 +209,8 @@ export class Model {
       const { message, at, isRedelivered, isDead } = arrival;
       const isFirst = message.arrivals.find((one) => one.destination === destination) === arrival;
       const isOvertaken = this.reorderings.some((time) => time >= message.sentAt && time <= at);
+      // A publish that was nacked may still arrive, but has no place in the order.
+      if (message.wasRefused) continue;
       if (!isFirst || isRedelivered || isDead || isOvertaken || message.sends > 1) continue;
       const stream = `${message.sender} ${message.priority}`;
       const earlier = latest.get(stream);

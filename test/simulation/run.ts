@@ -52,6 +52,7 @@ async function live(world: World): Promise<void> {
   world.note('the faults stop');
   world.isCalm = true;
   for (const step of world.steps.calm) step();
+  await world.until('the disk has recovered', () => !world.gateway.hadTroubleSince(world.time.now));
   await drain(world);
   for (const step of world.steps.drained) {
     await step();

@@ -113,7 +113,8 @@ export class Publisher extends Backend {
     this.channel.publish(this.exchange, routingKey, message.body, { persistent: true, ...properties }, (error) => {
       this.#unconfirmed--;
       world.note(`${this.name} gets ${error ? 'no' : 'the'} confirm of ${message}`, message);
-      if (!error) world.model.acknowledged(message);
+      if (error) message.wasRefused = true;
+      else world.model.acknowledged(message);
     });
   }
 }

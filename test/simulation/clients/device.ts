@@ -37,6 +37,8 @@ export class Device {
   readonly #unreleased = new Set();
   #withheld = [];
   #lastId = 0;
+  /** When it last gave up a connection whose CONNECT may still be on its way, and can take over from the next. */
+  #abandonedAt = -Infinity;
   #cancelTimer = () => {};
 
   constructor(
@@ -121,6 +123,7 @@ export class Device {
     const { socket, isOnline } = this;
     if (socket) this.world.note(`${this.name} leaves (${how})`, this.destination);
     if (isOnline && how === 'disconnect') this.#send({ cmd: 'disconnect' });
+    if (socket && !isOnline) this.#abandonedAt = this.world.time.now;
     this.#wantsOnline = false;
     this.#forgetConnection();
     socket?.destroy();
@@ -231,7 +234,8 @@ export class Device {
   #closed(since: number): void {
     const { world, socket } = this;
     world.note(`${this.name} loses its connection`, this, this.destination);
-    if (socket.peer && !socket.wasCut && !this.mayBeDismissed && !this.host.hadTroubleSince(since)) {
+    const isTakenOver = since - this.#abandonedAt < 100;
+    if (socket.peer && !socket.wasCut && !isTakenOver && !this.mayBeDismissed && !this.host.hadTroubleSince(since)) {
       throw new Violation(`dismissed: the gateway closed the connection of ${this.name}, which is healthy`, [this]);
     }
     this.#forgetConnection();

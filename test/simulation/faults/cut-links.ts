@@ -12,6 +12,7 @@ export function setUp(world, random) {
       client,
       client?.destination,
     );
+    client?.destination?.upsets.push(world.time.now);
     socket.cut(random.pick([0, 0, 100, 2000]), random.pick([0, 0, 100, 2000]));
   });
 }
