@@ -42,7 +42,10 @@ export function setUp(world, random) {
   }
   world.steps.drained.push(async () => {
     const wrong = () =>
-      world.clients.find(({ name, isOnline, version }) => version && isOnline !== (latest.get(name) === 'online'));
+      world.clients.find(
+        ({ name, isOnline, version, host }) =>
+          version && host === world.gateway && isOnline !== (latest.get(name) === 'online'),
+      );
     await world
       .until('presence is true', () => !wrong())
       .catch(() => {
