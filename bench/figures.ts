@@ -9,6 +9,7 @@ export const FIGURES = {
   backlog: 'backlog',
   worstMs: 'worst latency, ms',
   fillRate: 'acknowledged msg/s',
+  bareRate: 'msg/s of a bare subscriber',
   firstDeliveryMs: 'first delivery after SIGKILL, ms',
   storeMiB: 'store, MiB',
   halfwayStoreMiB: 'store at half time, MiB',
@@ -29,4 +30,4 @@ export type Figure = keyof typeof FIGURES;
 export type Figures = Partial<Record<Figure, number>>;
 
 /** For every other figure, less is better. */
-export const RATES: readonly Figure[] = ['rate', 'fillRate', 'connectRate'];
+export const RATES: readonly Figure[] = ['rate', 'fillRate', 'bareRate', 'connectRate'];

@@ -1,6 +1,7 @@
 import type { Figure } from './figures.js';
 import { sensorName } from './load/load.js';
 import { drain, drainAfterKill, expiry, purge } from './scenarios/backlog.js';
+import { bridgeIntake } from './scenarios/bridge.js';
 import {
   connections,
   DOWNLINK,
@@ -173,6 +174,10 @@ const GROUPS: Record<string, Row[]> = {
     ['stored-amqp', 'No consumer, 1 AMQP publisher, 1 in flight', acknowledged({ ...AMQP, devices: 1, inFlight: 1 }, false), [quorum(0.95, 1.1)]],
     ['wear-consumed', 'Wear at 100 msg/s, with a consumer', acknowledged({ devices: 10, perSecond: 100 }, true), [under('writtenKiB', 10)]],
     ['wear-stored', 'Wear at 100 msg/s, with no consumer', acknowledged({ devices: 10, perSecond: 100 }, false), [under('writtenKiB', 10)]],
+  ],
+  // It starts a Mosquitto of its own. The goal is for --slow-disk 2.
+  bridge: [
+    ['bridge-in', 'A bridge takes in 200,000, beside a bare subscriber', bridgeIntake(200_000), [keeps('rate', 'bareRate', 0.8)]],
   ],
   huge: [
     ['backlog-20m', '20 million queued', drainAfterKill(20e6), BACKLOG_GOALS],

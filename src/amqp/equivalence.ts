@@ -3,7 +3,7 @@
 import type { Queue } from '../broker/queue.js';
 import { RETRY_ARGUMENTS } from '../broker/queue-options.js';
 import { describe, Refusal } from '../broker/refusal.js';
-import type { ExchangeSpec, QueueSpec } from '../broker/specs.js';
+import type { DeclaredExchange, ExchangeSpec, QueueSpec } from '../broker/specs.js';
 import { type FieldValue, fingerprint, toJson } from '../message/field-value.js';
 
 type Comparison = readonly [name: string, received: FieldValue | undefined, current: FieldValue | undefined];
@@ -35,14 +35,15 @@ const STORAGE_ARGUMENTS = Object.entries<FieldValue | undefined>({
 });
 
 /** @throws Refusal */
-export function checkSameExchange(received: ExchangeSpec, current: ExchangeSpec): void {
+export function checkSameExchange(received: ExchangeSpec, current: DeclaredExchange): void {
   const alternate = 'alternate-exchange';
+  const counted = current.policyArguments?.includes(alternate) ? [] : [alternate];
   checkSame('exchange', current.name, [
     ['type', received.type, current.type],
     ['durable', received.durable, current.durable],
     ['auto_delete', received.autoDelete, current.autoDelete],
     ['internal', received.internal, current.internal],
-    [alternate, received.arguments.get(alternate), current.arguments.get(alternate)],
+    ...counted.map((name): Comparison => [name, received.arguments.get(name), current.arguments.get(name)]),
   ]);
 }
 
@@ -57,8 +58,10 @@ export function checkSameQueue(received: QueueSpec, { spec: current }: Queue, is
     received.arguments.get(name) ?? fallback,
     current.arguments.get(name) ?? fallback,
   ];
-  const optional = isConfigured ? [...USUALLY_BY_POLICY, ...(current.policyArguments ?? [])] : [];
-  const counted = QUEUE_ARGUMENTS.filter(([name]) => received.arguments.has(name) || !optional.includes(name));
+  const isLeftOut = (name: string): boolean => USUALLY_BY_POLICY.includes(name) && !received.arguments.has(name);
+  const counted = QUEUE_ARGUMENTS.filter(
+    ([name]) => !(isConfigured && (isLeftOut(name) || current.policyArguments?.includes(name))),
+  );
   checkSame('queue', current.name, [
     ['durable', received.durable, current.durable],
     ['auto_delete', received.autoDelete, current.autoDelete],

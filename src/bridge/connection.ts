@@ -186,10 +186,10 @@ export class Connection {
 
   #route(packet: IPublishPacket): boolean {
     const { broker, uplink, report, subscriptions, echoes, device } = this.#state;
-    const { topic, retain, dup, length = 0 } = packet;
+    const { topic, retain, length = 0 } = packet;
     const publish = toDevicePublish(device, packet);
     const marked = publish.properties?.userProperties?.[ECHO_PROPERTY];
-    if (this.#options.filters.includes(marked as string) || echoes.take(topic, publish.payload, dup)) {
+    if (this.#options.filters.includes(marked as string) || echoes.take(packet)) {
       report.counts.echoes++;
     } else if (length > broker.monitor.limits.messageBytes) {
       broker.monitor.limitReached('messageBytes', `bridge ${report.name}`, length);

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { IPublishPacket } from 'mqtt';
 import type { Table } from '../broker/table.js';
 import type { Clock } from '../monitor/clock.js';
 
@@ -14,7 +15,7 @@ const PREFIX = 'echo/';
 export class Echoes {
   readonly #table: Table;
   readonly #clock: Clock;
-  /** Oldest first. One stays when none is due any more, because the broker may repeat an echo. */
+  /** Oldest first. An echo that has come is here with its packet id, because the broker may repeat it. */
   readonly #sent = new Map<string, { due: number; at: number }>();
 
   constructor(table: Table, clock: Clock) {
@@ -31,21 +32,20 @@ export class Echoes {
 
   expect(topic: string, payload: Buffer): void {
     const key = keyOf(topic, payload);
-    const due = (this.#recent(key)?.due ?? 0) + 1;
-    this.#sent.delete(key);
-    this.#sent.set(key, { due, at: this.#clock.now() });
-    this.#table.put(key, Buffer.from(String(due)));
-    if (this.#sent.size > MAX_REMEMBERED) this.forget(MAX_REMEMBERED / 1000, Infinity);
+    this.#remember(key, (this.#recent(key)?.due ?? 0) + 1);
   }
 
   /** Whether a publish from the broker is an echo, which is then no longer due. */
-  take(topic: string, payload: Buffer, isDuplicate: boolean): boolean {
+  take({ topic, payload, dup, messageId }: IPublishPacket): boolean {
     if (this.#sent.size === 0) return false;
-    const key = keyOf(topic, payload);
+    const key = keyOf(topic, payload as Buffer);
+    const taken = `${key}/${messageId}`;
+    if (dup && this.#recent(taken)) return true;
     const sent = this.#recent(key);
     if (!sent) return false;
-    if (sent.due === 0) return isDuplicate;
-    this.#table.put(key, Buffer.from(String(--sent.due)));
+    if (--sent.due > 0) this.#table.put(key, Buffer.from(String(sent.due)));
+    else this.#delete(key);
+    if (messageId !== undefined) this.#remember(taken, 0);
     return true;
   }
 
@@ -55,10 +55,21 @@ export class Echoes {
     for (const [key, { at }] of this.#sent) {
       if (at >= time) break;
       if (left-- === 0) return false;
-      this.#sent.delete(key);
-      this.#table.delete(key);
+      this.#delete(key);
     }
     return true;
+  }
+
+  #remember(key: string, due: number): void {
+    this.#sent.delete(key);
+    this.#sent.set(key, { due, at: this.#clock.now() });
+    this.#table.put(key, Buffer.from(String(due)));
+    if (this.#sent.size > MAX_REMEMBERED) this.forget(MAX_REMEMBERED / 1000, Infinity);
+  }
+
+  #delete(key: string): void {
+    this.#sent.delete(key);
+    this.#table.delete(key);
   }
 
   #recent(key: string): { due: number } | undefined {

@@ -52,7 +52,7 @@ export function toOutgoing(
   maxQos: 0 | 1,
   now: number,
 ): Outgoing | { readonly problem: string } {
-  const publication = translateCommand(delivery, rule, NO_REPLIES as unknown as Parameters<typeof translateCommand>[2]);
+  const publication = translateCommand(delivery, rule, NO_REPLIES);
   if ('problem' in publication) return publication;
   const { topic, payload, qos, retain, expiresAt } = publication;
   const properties = {

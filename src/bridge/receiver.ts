@@ -151,14 +151,14 @@ export class Receiver {
     if (qos === 2) this.#table.put(RECEIPT + messageId, Buffer.of(1));
     if (qos === 1) {
       this.#unacknowledged.push(messageId);
-      this.#broker.storage.whenDurable(this.#acknowledgeOldest);
+      this.#broker.storage.whenSafe(this.#acknowledgeOldest);
     }
     return true;
   }
 
   readonly #acknowledgeOldest = (isStored: boolean): void => {
     if (!isStored) {
-      if (!this.#isStopped) this.#broker.storage.whenDurable(this.#acknowledgeOldest);
+      if (!this.#isStopped) this.#broker.storage.whenSafe(this.#acknowledgeOldest);
     } else if (this.#storedCount++ === 0) {
       queueMicrotask(this.#writeAcks);
     }

@@ -35,6 +35,8 @@ export interface BindingSpec {
 }
 
 export interface DeclaredExchange extends ExchangeSpec {
+  /** See `DeclaredQueue`. */
+  readonly policyArguments?: readonly string[];
   /** It stays in the gateway when there is an upstream. */
   readonly local?: boolean;
   /** It exists upstream already, and is used without being declared there. */
@@ -44,7 +46,7 @@ export interface DeclaredExchange extends ExchangeSpec {
 }
 
 export interface DeclaredQueue extends QueueSpec {
-  /** A client may leave these out when it redeclares the queue, as if a RabbitMQ policy had set them. */
+  /** These are not compared when a client redeclares it, as if a RabbitMQ policy had set them. */
   readonly policyArguments?: readonly string[];
   /** It stays in the gateway when there is an upstream. */
   readonly local?: boolean;

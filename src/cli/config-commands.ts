@@ -14,6 +14,17 @@ export function addConfigCommands(program: Command): void {
     });
 
   program
+    .command('import')
+    .description("turn an export of RabbitMQ's definitions into a configuration, and list what it leaves out")
+    .argument('<file>', 'what rabbitmqctl export_definitions wrote, or - for standard input')
+    .option('-o, --output <file>', 'write it to this new file (default: print it)')
+    .option('--vhost <name>', 'the virtual host to take (default: the one with the most queues)')
+    .action(async (file: string, options) => {
+      const { importFile } = await import('./import.js');
+      importFile(file, options);
+    });
+
+  program
     .command('check')
     .description('report every problem in the configuration, and run its tests')
     .argument('[file]', 'the file to check (default: what -c names, or ./causeway.yaml)')

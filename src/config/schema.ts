@@ -67,6 +67,7 @@ const bindings = list(
 const exchange = block({
   type: oneOf(EXCHANGE_TYPES).describe('How it routes.'),
   alternateExchange: about(shortText, 'Gets what matches no binding.'),
+  byPolicy: about(list(oneOf(['alternateExchange'])), 'Options that are not compared when a client redeclares it.'),
   internal: about(flag, 'Only other exchanges may publish to it.'),
   bindings: about(bindings, 'Other exchanges that feed this one.'),
   local: about(flag, 'It stays in the gateway when there is an upstream.'),
@@ -82,6 +83,7 @@ export const POLICY_OPTIONS = [
   'overflow',
   'deadLetterExchange',
   'deadLetterRoutingKey',
+  'deliveryLimit',
 ] as const;
 
 const queue = block({
@@ -110,7 +112,7 @@ const queue = block({
   singleActiveConsumer: about(flag, 'Only one consumer at a time gets messages.'),
   byPolicy: about(
     list(oneOf(POLICY_OPTIONS)),
-    'Options that clients leave out when they redeclare it, because a RabbitMQ policy used to set them.',
+    'Options that are not compared when a client redeclares it, because a RabbitMQ policy used to set them.',
   ),
   local: about(flag, 'It stays in the gateway when there is an upstream.'),
   arguments: about(named(anyValue), 'Further AMQP arguments.'),

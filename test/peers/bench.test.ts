@@ -14,9 +14,12 @@ beforeAll(() => {
 
 const SMALL = ['--scale', '0.005', '--seconds', '0.5'];
 
-test.each(['headline', 'costs', 'inputs', 'mqtt', 'backlogs'])('the %s workloads run at a small scale', (group) => {
-  expect(node('main.js', group, ...SMALL)).toContain('### Measurements');
-});
+test.each(['headline', 'costs', 'inputs', 'mqtt', 'backlogs', 'bridge'])(
+  'the %s workloads run at a small scale',
+  (group) => {
+    expect(node('main.js', group, ...SMALL)).toContain('### Measurements');
+  },
+);
 
 test('saved results replace those in a page', () => {
   const [json, page] = ['run.json', 'page.md'].map((name) => join(tempDirectory(), name));

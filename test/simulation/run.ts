@@ -94,7 +94,9 @@ async function drain(world: World): Promise<void> {
 async function firstHolding(host): Promise<string | undefined> {
   const [queues, devices] = await Promise.all([host.ask('/api/queues'), host.ask('/api/devices?state=online')]);
   if (!queues || !devices) return `${host.name} does not answer`;
-  const queue = queues.find(({ name, depth, unacked }) => depth + unacked > 0 && !SET_ASIDE_QUEUES.includes(name));
+  const queue = queues.find(
+    ({ name, depth, unacked, delayed }) => depth + unacked + delayed > 0 && !SET_ASIDE_QUEUES.includes(name),
+  );
   return queue ? `${queue.name} on ${host.name}` : devices.items.find(({ queued }) => queued > 0)?.clientId;
 }
 

@@ -1,6 +1,7 @@
-import { spawn } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import { freePorts } from './free-ports.js';
 
 /** The folder beside the repository, with recorded cases and tools. */
@@ -28,5 +29,19 @@ export async function startRabbitmq4() {
     child.kill('SIGKILL');
     await exited;
   };
-  return { amqpPort, mqttPort, url: `amqp://127.0.0.1:${amqpPort}`, stop };
+  const root = process.env.RABBITMQ4_ROOT ?? `${process.env.TMPDIR ?? '/tmp'}/peers/trixie`;
+  const env = [
+    'PATH=/usr/bin:/bin',
+    'LANG=C.UTF-8',
+    `HOME=/srv/rabbit-${amqpPort}`,
+    `ERL_EPMD_PORT=${amqpPort + 2}`,
+    'ERL_EPMD_ADDRESS=127.0.0.1',
+    'RABBITMQ_CTL_ERL_ARGS=-kernel inet_dist_use_interface {127,0,0,1}',
+  ];
+  /** Runs `rabbitmqctl` on this node, and resolves to what it prints. */
+  const control = async (...args) => {
+    const command = ['/usr/lib/rabbitmq/bin/rabbitmqctl', '-q', '-n', `peer${amqpPort}@localhost`, ...args];
+    return (await promisify(execFile)('chroot', [root, 'env', '-i', ...env, ...command])).stdout;
+  };
+  return { control, amqpPort, mqttPort, url: `amqp://127.0.0.1:${amqpPort}`, stop };
 }

@@ -69,7 +69,8 @@ function buildExchange(
   if (local && passive) report.error([...path, 'passive'], 'a local exchange is not upstream, so it cannot be passive');
   if (alternateExchange !== undefined) names.check([...path, 'alternateExchange'], alternateExchange);
   const given = buildArguments(path, entry, EXCHANGE_ARGUMENTS, report);
-  return { name, type, durable: true, autoDelete: false, internal, arguments: given, local, passive };
+  const policy = entry.byPolicy && { policyArguments: valid(entry.byPolicy).map(([, key]) => EXCHANGE_ARGUMENTS[key]) };
+  return { name, type, durable: true, autoDelete: false, internal, arguments: given, local, passive, ...policy };
 }
 
 function buildQueue(

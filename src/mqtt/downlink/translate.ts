@@ -22,9 +22,15 @@ export interface Queued {
   readonly expiresAt: number;
 }
 
+type Address = { readonly [K in keyof ReturnAddress]: ReturnAddress[K] | undefined };
+
+interface AddressBook {
+  addressOf(replyTo: string, correlationId: string | Buffer | undefined): Address | undefined;
+}
+
 export type Translated = Publication | { readonly problem: string };
 
-export function translateCommand(queued: Queued, rule: DownlinkRule, replies: Replies): Translated {
+export function translateCommand(queued: Queued, rule: DownlinkRule, replies: AddressBook): Translated {
   const { message } = queued;
   const command = rule.apply(message);
   if ('problem' in command) return command;
@@ -54,7 +60,7 @@ function publicationOf(
   { topic, payload, contentType }: DeviceCommand,
   qos: QoS,
   retain: boolean,
-  { responseTopic, correlationData }: { [K in keyof ReturnAddress]: ReturnAddress[K] | undefined },
+  { responseTopic, correlationData }: Address,
 ): Publication {
   const { headers } = message.properties;
   const type = contentType !== undefined && fitsString(contentType) ? contentType : undefined;

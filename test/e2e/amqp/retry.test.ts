@@ -146,8 +146,8 @@ test('maxDelay cannot be less than delay', () => {
   expect(() => parseConfig('queues: { q: { retry: { delay: 2s, maxDelay: 1s } } }')).toThrow('less than delay');
 });
 
-test('a client may leave out what byPolicy names, but not contradict it', async () => {
+test('a redeclaration is compared in all but what byPolicy names', async () => {
   const { channel } = await open('queues: { q: { messageTtl: 1m, maxLength: 5, byPolicy: [messageTtl] } }');
   await channel.assertQueue('q', { maxLength: 5 });
-  await expect(channel.assertQueue('q', { maxLength: 5, messageTtl: 1 })).rejects.toThrow('x-message-ttl');
+  await expect(channel.assertQueue('q', { messageTtl: 60_000 })).rejects.toThrow('x-max-length');
 });

@@ -39,6 +39,13 @@ async def main():
         rpc = await RPC.create(await connection.channel())
         await rpc.register('add', add, auto_delete=True)
         seen['sum'] = await rpc.proxy.add(a=2, b=3)
+
+    async with await aio_pika.connect(host='127.0.0.1', port=int(os.environ['AMQP_PORT'])) as connection:
+        channel = await connection.channel()
+        try:
+            await channel.default_exchange.publish(aio_pika.Message(bytes(20_000_000)), 'jobs', timeout=30)
+        except aio_pika.exceptions.ChannelPreconditionFailed:
+            seen['oversized'] = 406
     print(json.dumps(seen))
 
 

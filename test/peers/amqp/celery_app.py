@@ -21,6 +21,9 @@ def flaky(self):
 
 
 if __name__ == '__main__':
+    # More tasks with a countdown than the worker's prefetch count.
+    for _ in range(6):
+        add.apply_async((0, 0), countdown=3600)
     print(json.dumps({
         'sum': add.delay(2, 3).get(timeout=30),
         'retries': flaky.delay().get(timeout=30),

@@ -27,10 +27,16 @@ test.each(['tutorials_test.py', 'amqp_test.py'])('pika passes %s, which was reco
   expect((await run(PYTHON, `${SHARED}/cases/${suite}`)).stderr).toMatch(/^Ran \d\d+ tests.*\n\nOK\n$/m);
 });
 
-test('aio-pika publishes with confirms, consumes by priority, gets returns and calls an RPC', async () => {
+test('aio-pika publishes with confirms, consumes by priority, gets returns, calls an RPC and hears of a body too large', async () => {
   const { run } = await gatewayAndTools();
   const { stdout } = await run(PYTHON, 'aio_pika_client.py');
-  expect(JSON.parse(stdout)).toEqual({ order: ['high', 'low'], returned: true, large: 1_000_000, sum: 5 });
+  expect(JSON.parse(stdout)).toEqual({
+    order: ['high', 'low'],
+    returned: true,
+    large: 1_000_000,
+    sum: 5,
+    oversized: 406,
+  });
 });
 
 test('amqp-tools declare, publish, get, consume and delete', async () => {
@@ -43,7 +49,7 @@ test('amqp-tools declare, publish, get, consume and delete', async () => {
   expect(await tool('delete-queue', '-q', 'jobs')).toBe('1\n');
 });
 
-test('a Celery worker completes a task, retries one, and answers a ping', async () => {
+test('a Celery worker completes a task behind six countdowns, retries one, and answers a ping', async () => {
   const { gateway, env, run } = await gatewayAndTools('queues: { celery: {} }');
   const args = ['-m', 'celery', '-A', 'celery_app', 'worker', '--pool', 'solo', '--loglevel', 'warning'];
   const worker = spawn(PYTHON, args, { cwd, env, stdio: 'ignore' });

@@ -107,6 +107,17 @@ export function edgeCases(q, r, x) {
       get(r),
       remove,
     ],
+    'a count of deliveries': [
+      declare({ ...quorum, ...toOther, 'x-delivery-limit': 2 }, { durable: true }),
+      other,
+      publish(),
+      consume(),
+      reject(1, true),
+      reject(2, true),
+      reject(3, true),
+      get(r),
+      remove,
+    ],
     'a republished dead letter': [
       declare(toOther),
       other,
