@@ -12,6 +12,7 @@ import {
   stalledSubscriber,
 } from './scenarios/clients.js';
 import { acknowledged, flow, heldMessage, manyQueues, ONE_RULE, type Scenario } from './scenarios/flow.js';
+import { absentFields, newBody, remembering, twoLoops } from './scenarios/mapping.js';
 import { upstreamBurst, upstreamDrain } from './scenarios/upstream.js';
 import type { Contender } from './trial.js';
 
@@ -123,6 +124,14 @@ const GROUPS: Record<string, Row[]> = {
     ['headers', 'Headers exchange', flow({ ...AMQP, exchange: 'amq.headers', headers: { site: 'oslo', kind: 'reading' } }), [rabbit(2, 4)]],
     ['drain', 'Draining a backlog of 300,000', drain(300_000, AMQP), [rabbit(2, 4)]],
     ['downlink', 'Downlink to 1,000 devices', flow(COMMANDS, DOWNLINK), [rabbit(1.5, 2)]],
+  ],
+  mapping: [
+    ['when-loops', 'A when with two loops, 1 KB of JSON', twoLoops, [rabbit(2.5, 4)]],
+    ['when-absent', 'Five rules on absent fields, then one that matches', absentFields, [rabbit(2.5, 4)]],
+    ['body', 'A body of three fields', newBody, [rabbit(2.5, 4)]],
+    ['dedupe', 'dedupe, with a new key each time', remembering('dedupe'), [share('qos1')]],
+    ['on-change', 'onChange over a million topics', remembering('onChange'), [share('qos1')]],
+    ['silence', 'silence over a million topics', remembering('silence'), [share('qos1')]],
   ],
   costs: [
     ['idle', 'An idle gateway', idle, [under('idleMiB', 100), under('startMs', 500)]],

@@ -24,6 +24,16 @@ export function makeBody(size: number, severity?: number): Buffer {
   return Buffer.from(`${fields.padEnd(size - 2, 'x')}"}`);
 }
 
+/** A body with room for a stamp, as a device reports: a short list of readings, and fields up to the size. */
+export function makeReport(size: number): Buffer {
+  const readings = [4.5, 5.25, 3.75, 9.5].map((celsius, index) => ({ sensor: `probe-${index}`, celsius, ok: true }));
+  const report: Record<string, unknown> = { id: STAMP, site: 'oslo', severity: 3, readings };
+  for (let index = 0; JSON.stringify(report).length < size - 50; index++) {
+    report[`channel_${index}`] = index % 2 === 0 ? 1000.5 + index : `state-${index}`;
+  }
+  return Buffer.from(`${`${JSON.stringify(report).slice(0, -1)},"note":"`.padEnd(size - 2, 'x')}"}`);
+}
+
 /** Counts messages out and in. Each consumer must see each of its streams whole, once and in order. */
 export class Ledger {
   sent = 0;

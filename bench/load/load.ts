@@ -13,6 +13,10 @@ export interface Load extends MqttOptions, AmqpOptions {
   /** The last level of the topic takes this many values in turn. */
   readonly sensors: number;
   readonly bytes: number;
+  /** Bodies are JSON reports, full of fields. */
+  readonly isReport?: boolean;
+  /** The size of a body at the consumer, where a rule makes a new one. */
+  readonly deliveredBytes?: number;
   /** Messages outstanding per publisher. */
   readonly inFlight: number;
   /** What ends a message's flight. Delivery bounds a load that has no acknowledgement, or no queue to fall back on. */

@@ -1,5 +1,5 @@
 import type { Client, Listener } from './client.js';
-import { type Ledger, makeBody, STAMP, writeDigits } from './ledger.js';
+import { type Ledger, makeBody, makeReport, STAMP, writeDigits } from './ledger.js';
 import { deviceName, type Load, SENSOR_DIGITS } from './load.js';
 import { output } from './output.js';
 
@@ -31,7 +31,9 @@ export class Publisher implements Listener {
     this.#ledger = ledger;
     this.#templates = streams.map((stream) => {
       const topic = `${load.name}/${deviceName(load, stream % load.devices)}/${SENSOR}`;
-      const body = makeBody(load.bytes, load.priorities && Math.floor(stream / load.devices));
+      const body = load.isReport
+        ? makeReport(load.bytes)
+        : makeBody(load.bytes, load.priorities && Math.floor(stream / load.devices));
       const bytes = client.encode({ topic, body });
       return {
         stream,

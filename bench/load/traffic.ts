@@ -34,10 +34,10 @@ export class Traffic {
 
   constructor(trial: Trial, load: Partial<Load>) {
     this.load = { ...DEFAULT_LOAD, ...load };
-    const { devices, priorities = 1, copies, bytes } = this.load;
+    const { devices, priorities = 1, copies, bytes, deliveredBytes = bytes } = this.load;
     this.#trial = trial;
     this.#streams = devices * priorities;
-    this.ledger = new Ledger(this.#streams, copies, bytes, trial.fail);
+    this.ledger = new Ledger(this.#streams, copies, deliveredBytes, trial.fail);
   }
 
   /** Messages that have reached all their consumers. */
