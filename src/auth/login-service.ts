@@ -8,8 +8,18 @@ import { fingerprintOf } from './password.js';
 const MAX_CACHED = 20_000;
 
 /** Services written for other brokers refuse with status 200 and one of these members. */
-const VERDICT_MEMBERS = ['result', 'allow', 'allowed', 'ok'];
-const YES: readonly unknown[] = [true, 'allow', 'ok'];
+const VERDICT_MEMBERS = [
+  'result',
+  'allow',
+  'allowed',
+  'ok',
+  'success',
+  'authenticated',
+  'authorized',
+  'valid',
+  'status',
+];
+const YES: readonly unknown[] = [true, 'allow', 'ok', 'success'];
 
 /** The user's own HTTP service, which decides logins. Whatever is not a clear yes is a no. */
 export class LoginService {
@@ -56,9 +66,12 @@ export class LoginService {
 
 function readAnswer(text: string): Claims | string {
   const answer = parseObject(text) ?? { result: text === '' || text.toLowerCase() };
-  const isRefused = VERDICT_MEMBERS.some((name) => name in answer && !YES.includes(answer[name]));
-  if (isRefused) return "the body of the login service's answer is not a yes";
-  const { role, claims } = answer;
+  const { role, claims, error } = answer;
+  const members = Object.entries(answer);
+  const verdicts = members.filter(([name]) => VERDICT_MEMBERS.includes(name.toLowerCase()));
+  const isUnderstood = verdicts.length > 0 || role || claims || members.every(([, value]) => value === null);
+  const isYes = isUnderstood && !error && verdicts.every(([, value]) => YES.includes(value));
+  if (!isYes) return "the body of the login service's answer is not a yes";
   // Only the answer's own `role` may choose one.
   return { ...(typeof claims === 'object' && claims), role: role ?? undefined };
 }

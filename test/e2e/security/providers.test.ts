@@ -98,6 +98,10 @@ test('a login service is asked once in a while, and anything but a clear yes ref
     moved: [302, ''],
     word: [200, 'deny'],
     member: [200, { result: 'deny' }],
+    success: [200, { success: false, role: 'device' }],
+    capital: [200, { Ok: false }],
+    error: [200, { error: 'wrong password', role: 'device' }],
+    unclear: [200, { message: 'wrong password' }],
     page: [200, '<html>Sign in</html>'],
     role: [200, { role: 'unknown' }],
     silent: undefined,
@@ -112,6 +116,8 @@ test('a login service is asked once in a while, and anything but a clear yes ref
   clock.advance(5000);
   expect(new Set(await Promise.all(codes))).toEqual(new Set([0x86]));
   expect(await codeFor(gateway, 'empty'), 'an empty answer').toBe(0);
+  answers.yes = [200, { success: true, error: null, id: 7 }];
+  expect(await codeFor(gateway, 'yes'), 'a verdict beside other members').toBe(0);
 
   requests.length = 0;
   const connect = () => device(gateway, { clientId: 'c', username: 'ann', password: 'good' });
