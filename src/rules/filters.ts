@@ -21,6 +21,8 @@ const MAX_ALARM_BYTES = 64 * 1024;
 /** So that 0.3 is a whole 0.2 from 0.1, which as doubles it is not. */
 const TOLERANCE = 1 - 1e-9;
 
+const INTEGER = /^-?\d+$/;
+
 export interface Keyed {
   readonly space: Space;
   readonly key: Shape<PublishScope>;
@@ -93,19 +95,25 @@ export class Notes {
   }
 }
 
-/** A number stays one, so that it can be subtracted. With `by`, so does text that spells one. */
+/**
+ * A number stays one, so that it can be subtracted. With `by`, so does text that spells one. An integer that
+ * a double would round is kept as its digits.
+ */
 function summarize(value: unknown, readsText: boolean): number | string {
   if (value === undefined) fail('its value is missing');
   const given = readsText && value instanceof Buffer && value.length < 64 ? value.toString() : value;
   const number = typeof given === 'string' && !readsText ? undefined : numberOf(given);
   const isExact = typeof number === 'number' ? Number.isFinite(number) : Number.isSafeInteger(Number(number));
-  if (isExact || (readsText && typeof number === 'bigint')) return Number(number);
+  if (isExact) return Number(number);
+  if (typeof number === 'bigint') return String(number);
   return compact(value instanceof Uint8Array ? value : toJsonText(value, true));
 }
 
 function differs(last: Entry['value'], value: number | string, by = 0): boolean {
   if (last === value) return false;
-  return typeof last !== 'number' || typeof value !== 'number' || Math.abs(value - last) >= by * TOLERANCE;
+  if (typeof last === 'number' && typeof value === 'number') return Math.abs(value - last) >= by * TOLERANCE;
+  if (last === undefined || !INTEGER.test(`${last}`) || !INTEGER.test(`${value}`)) return true;
+  return Math.abs(Number(BigInt(value) - BigInt(last))) >= by;
 }
 
 function compact(data: string | Uint8Array): string {

@@ -99,6 +99,12 @@ describe('onChange', () => {
     expect(await second.send('d/1', 106, 106)).toEqual(['106']);
   });
 
+  test('by is exact for a 64-bit counter', async () => {
+    const rig = await open(file({ onChange: { value: '${payload}', by: 5 } }));
+    const counts = ['1800000000000000000', '1800000000000000004', '1800000000000000005', '7'];
+    expect(await rig.send('d/1', ...counts)).toEqual([counts[0], counts[2], '7']);
+  });
+
   test('without by, any change counts, and the order of fields does not', async () => {
     const core = await open(file({ onChange: { value: '${payload}' } }));
     const big = ['1800000000000000123', '1800000000000000124'];
