@@ -37,6 +37,8 @@ interface InFlight {
   slot: Slot | undefined;
   /** Kept for one that is not stored, and that goes elsewhere if the client does not take it. */
   copy: Copy | undefined;
+  /** Its PUBREL has been sent on this connection. */
+  isReleaseSent?: boolean;
 }
 
 /**
@@ -122,7 +124,10 @@ export class SendQueue implements MemoryHolder {
     if (flight?.awaits !== header) {
       // While messages remain to be sent again, the identifier may belong to one of them.
       const isUnknown = !flight && this.#next >= (mailbox?.sent ?? 0);
-      if (header === Header.pubrec && !isRefused && isUnknown) this.#output?.release(id, Reason.packetIdNotFound);
+      if (header !== Header.pubrec || isRefused) return;
+      if (isUnknown) this.#output?.release(id, Reason.packetIdNotFound);
+      // A PUBREL that still waits for its commit answers the repeat too.
+      else if (flight?.isReleaseSent) this.#release(id, flight);
       return;
     }
     const { slot, copy } = flight;
@@ -132,7 +137,7 @@ export class SendQueue implements MemoryHolder {
       flight.awaits = Header.pubcomp;
       flight.slot = slot && mailbox?.putReleased(slot.sequence, id, slot);
       if (slot) this.#releaseAfterCommit(id, flight);
-      else this.#output?.release(id, Reason.success);
+      else this.#release(id, flight);
     } else {
       this.#flights.delete(id);
       const refused = isRefused ? (slot ? mailbox?.get(slot.sequence) : copy)?.publication : undefined;
@@ -271,7 +276,7 @@ export class SendQueue implements MemoryHolder {
   /** [MQTT-4.3.3-6] Once the client has the PUBREL, not even a crash may bring the PUBLISH back. */
   #releaseAfterCommit(id: number, flight: InFlight): void {
     this.#afterCommit(() => {
-      if (this.#flights.get(id) === flight) this.#output?.release(id, Reason.success);
+      if (this.#flights.get(id) === flight) this.#release(id, flight);
     });
   }
 
@@ -296,5 +301,10 @@ export class SendQueue implements MemoryHolder {
 
   #isExpired({ expiresAt }: Publication): boolean {
     return expiresAt !== Infinity && expiresAt <= this.#broker.monitor.clock.now();
+  }
+
+  #release(id: number, flight: InFlight): void {
+    flight.isReleaseSent = true;
+    this.#output?.release(id, Reason.success);
   }
 }

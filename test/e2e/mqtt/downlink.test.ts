@@ -268,3 +268,15 @@ test('a QoS 2 command is delivered once a clean session has sent its PUBREC', as
   await send('t', 'later');
   await expect.poll(reasons).toEqual(['later: no device subscribes to the topic']);
 });
+
+test.each([true, false])('a repeated PUBREC gets PUBREL again (clean session: %s)', async (clean) => {
+  const gateway = await runGateway(config('qos: 2'));
+  const wire = await subscriber(gateway, 't', { qos: 2, acks: false, ...(!clean && lasting('repeater')) });
+  await (await backend(gateway)).send('t', 'taken');
+  await wire.received('taken');
+  const { messageId } = wire.messages[0];
+  for (let round = 0; round < 3; round++) {
+    wire.send({ cmd: 'pubrec', messageId });
+    expect((await wire.next('pubrel', messageId)).reasonCode ?? 0).toBe(0);
+  }
+});
