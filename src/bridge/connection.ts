@@ -1,6 +1,7 @@
 import type { IConnackPacket, IPublishPacket, MqttClient } from 'mqtt';
 import type { Broker } from '../broker/broker.js';
 import type { Delivery } from '../broker/delivery.js';
+import type { Destination } from '../broker/set-aside-record.js';
 import type { Table } from '../broker/table.js';
 import type { Device, DevicePublish } from '../message/device-publish.js';
 import type { Cancel } from '../monitor/clock.js';
@@ -33,7 +34,10 @@ const END_STEP_MS = 1000;
 /** What outlasts a bridge's connections. */
 export interface BridgeState {
   readonly broker: Broker;
-  readonly uplink: { accept(publish: DevicePublish, isWanted: boolean, canWait: boolean): string };
+  readonly uplink: {
+    accept(publish: DevicePublish, isWanted: boolean, canWait: boolean): string;
+    setAside(publish: DevicePublish, to: Destination, reason: string): void;
+  };
   readonly table: Table;
   readonly report: BridgeReport;
   readonly subscriptions: Subscriptions;
@@ -193,7 +197,7 @@ export class Connection {
       report.counts.echoes++;
     } else if (length > broker.monitor.limits.messageBytes) {
       broker.monitor.limitReached('messageBytes', `bridge ${report.name}`, length);
-      broker.monitor.dropped('publish from a bridge over messageBytes');
+      uplink.setAside(publish, { kind: 'rules' }, 'it is larger than limits.messageBytes');
     } else if (!(retain && this.level === 4 && subscriptions.hasHadRetained(topic))) {
       if (uplink.accept(publish, false, publish.qos > 0) === 'held back') return false;
       report.counts.received++;

@@ -186,7 +186,8 @@ test('commands wait out an outage with their priority and time to live, and the 
   const mosquitto = await startMosquitto();
   const link = await faultyLink(mosquitto.port);
   link.cut();
-  const gateway = await runGateway(config({ url: `mqtt://127.0.0.1:${link.port}` }));
+  // A cut looks like a broker that lacks MQTT 5, so the fall-back could be the first attempt to get through.
+  const gateway = await runGateway(config({ url: `mqtt://127.0.0.1:${link.port}`, version: '5' }));
   const { packets, texts } = await subscriber(mosquitto.url, 'f/set');
   const channel = await amqpChannel(gateway.url('amqp'));
   channel.sendToQueue('out', Buffer.from('stale'), { expiration: '1' });
@@ -196,6 +197,7 @@ test('commands wait out an outage with their priority and time to live, and the 
     contentType: 'text/plain',
   });
   channel.sendToQueue('out', Buffer.from('high'), { priority: 5 });
+  await expect.poll(async () => (await channel.checkQueue('out')).messageCount).toBe(2);
   await expect.poll(async () => (await statusOf(gateway)).problems).toEqual([expect.stringMatching(/^cannot connect/)]);
   link.restore();
   await expect.poll(texts).toEqual(['high', 'low']);
@@ -205,6 +207,19 @@ test('commands wait out an outage with their priority and time to live, and the 
     messageExpiryInterval: expect.toSatisfy((left) => left > 40 && left <= 60),
   });
   expect(await statusOf(gateway)).toMatchObject({ version: '5', problems: [] });
+});
+
+test('a publish over messageBytes is set aside whole, and those behind it flow', async () => {
+  const { url } = await startMosquitto();
+  const gateway = await connected(`${config({ url })}\nlimits: { messageBytes: 4096 }`);
+  const client = await mqttClient(url);
+  await client.publishAsync('f/large', 'x'.repeat(5000), { qos: 1 });
+  expect(await takenIn(gateway, client)).toEqual([]);
+  const [{ content, properties }] = await drain(gateway.channel, 'causeway.rejected');
+  expect([content.length, properties.headers['causeway-reason']]).toEqual([
+    5000,
+    expect.stringContaining('messageBytes'),
+  ]);
 });
 
 test("the broker's limits on QoS and messages in flight are kept", async () => {
