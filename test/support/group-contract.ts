@@ -109,6 +109,7 @@ export function groupContract(emptyUpstream, { isThorough = false } = {}) {
     expect(bodies(await take(remote, 'late', 11)).sort()).toEqual([...numbers(20, 30), '29']);
     for (const gateway of [a, b]) await expect.poll(async () => (await statusOf(gateway)).group.unclaimed).toBe(0);
     expect([received.length, await depthOf(remote, 'late')]).toEqual([40, 0]);
+    expect(await (await fetch(`${a.url('http')}/metrics`)).text()).toContain('command for a device on another gateway');
   });
 
   test("one user cannot take another's session from another gateway", async () => {

@@ -14,7 +14,16 @@ describe('queues', () => {
   test('rules, exchanges, queues and the status count the same messages', async () => {
     const gateway = await withAlarms(['{"severity":5}', '{"severity":9}', 'oops']);
     expect(await api(gateway, 'rules')).toEqual([
-      { name: 'alarms', topic: 'site/+/alarm', exchange: 'alarms', matched: 3, rejected: 1 },
+      {
+        name: 'alarms',
+        topic: 'site/+/alarm',
+        exchange: 'alarms',
+        matched: 3,
+        rejected: 1,
+        filtered: 0,
+        alarms: 0,
+        keys: 0,
+      },
     ]);
     expect(await api(gateway, 'exchanges')).toContainEqual({
       name: 'alarms',

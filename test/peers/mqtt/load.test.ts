@@ -71,7 +71,7 @@ test('100,000 retained topics reach one wildcard subscriber while another client
   expect(servedMeanwhile).toBeGreaterThan(20);
 });
 
-test('packet identifiers wrap around without overtaking one that is still unacknowledged', async () => {
+test('packet identifiers wrap around past one that is still unacknowledged', async () => {
   const gateway = await spawnGateway('rules: []');
   const wire = await subscriber(gateway, 't', { ...lasting('a'), acks: false });
   let seen = 1;
@@ -82,8 +82,7 @@ test('packet identifiers wrap around without overtaking one that is still unackn
   const publisher = await device(gateway);
   for (const packet of numbered(66_000, 't')) publisher.send({ ...packet, messageId: 1 + (packet.messageId % 65_535) });
   await publisher.settle();
-  await expect.poll(() => wire.messages.length, PATIENCE).toBe(65_535);
-  await wire.settle();
-  wire.send({ cmd: 'puback', messageId: wire.messages[0].messageId });
   await expect.poll(wire.texts, PATIENCE).toEqual(counting(66_000));
+  const [{ messageId: unanswered }] = wire.messages;
+  expect(wire.messages.filter(({ messageId }) => messageId === unanswered)).toHaveLength(1);
 });

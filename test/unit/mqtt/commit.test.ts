@@ -91,14 +91,6 @@ test('a client that sends without ever reading is closed at the output limit', a
   expect([client.inbox.at(-1).reasonCode, monitor.limitHits.get('outputBytes')]).toEqual([0x97, 1]);
 });
 
-test('with other gateways, a command for a device that is not here is counted and dropped', async () => {
-  const rule = { name: 'r', queue: 'out', qos: 1, retain: false, topic: () => 't' };
-  const { broker, queue } = await openServer({ out: {} }, { downlink: [{ rule, isShared: true }] });
-  broker.enqueue([queue('out')], message('elsewhere'));
-  expect(queue('out').counts).toMatchObject({ acked: 1, rejected: 0 });
-  expect([...broker.monitor.drops]).toEqual([['command for a device on another gateway', 1]]);
-});
-
 test('with an upstream, a request names the reply queue and its token is the correlation id', async () => {
   const core = await openServer({}, { replyQueue: 'causeway.replies.gateway-1' });
   const client = await joined(core, {}, SUBSCRIBE);
