@@ -5,10 +5,8 @@ import { Connection } from './connection.js';
 import type { AmqpServices, ServerState } from './session.js';
 import type { ChannelConsumer } from './unacknowledged.js';
 
-export type { AmqpServices };
-
 /** A consumer, or what a channel holds of one queue through `basic.get`. */
-export interface ConsumerStatus {
+interface ConsumerStatus {
   /** Unique in this run of the gateway, except that the gets of one channel share one. */
   readonly id: number;
   readonly queue: string;

@@ -125,13 +125,13 @@ export class Channels {
     const { monitor, link, broker, connection } = this.session;
     this.#isPublishPaused = !monitor.scheduler.admit('ingest', connection.read);
     if (!this.#isPublishPaused) return true;
-    // The last words of a client that has hung up get no later turn.
+    // A client that has hung up gets no later turn, so its last publishes are taken now.
     if (link.isClosed) return broker.storage.pressure !== 'full';
     this.reportPressure();
     return false;
   }
 
-  /** A peer that asks for answers and does not read them is not heard until it does. */
+  /** A client that does not read its answers has no more requests read until it does. */
   #isOutputFull(): boolean {
     const { link, monitor, client, login } = this.session;
     if (link.unsentBytes <= login.limits.outputBytes || !link.isCongested) return false;

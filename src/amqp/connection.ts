@@ -79,7 +79,7 @@ export class Connection implements LinkHandler, MemoryHolder {
     // A client may send its last frames and hang up while they still wait for their turn.
     if (this.#state === 'open') this.#read();
     this.#stop();
-    this.#account();
+    this.#updateHeldBytes();
     this.#onClosed();
   }
 
@@ -106,7 +106,7 @@ export class Connection implements LinkHandler, MemoryHolder {
     const frames = this.#frames;
     let isStalled = false;
     try {
-      if (this.#state === 'greeting' && !this.#greet()) return;
+      if (this.#state === 'greeting' && !this.#readProtocolHeader()) return;
       // RabbitMQ lets a payload fill `frame_max`, and some clients count on it.
       while (!isStalled && frames.next(this.#frameMax)) isStalled = !this.#handleFrame(frames);
       if (isStalled) frames.putBack();
@@ -117,21 +117,21 @@ export class Connection implements LinkHandler, MemoryHolder {
     }
     if (isStalled) this.link.pause();
     else this.link.resume();
-    this.#account();
+    this.#updateHeldBytes();
   };
 
   /** Unfinished frames, bodies and transactions draw on the process's memory budget. */
-  #account(): void {
+  #updateHeldBytes(): void {
     const bytes = this.link.isClosed ? 0 : this.#frames.heldBytes + (this.#channels?.session.pendingBytes ?? 0);
     this.#heldBytes = this.#monitor.memory.resize(this, this.#heldBytes, bytes);
   }
 
   evict(): void {
     this.link.evict();
-    this.#account();
+    this.#updateHeldBytes();
   }
 
-  #greet(): boolean {
+  #readProtocolHeader(): boolean {
     const header = this.#frames.take(PROTOCOL_HEADER.length);
     if (!header) return false;
     if (!header.equals(PROTOCOL_HEADER)) {
@@ -214,17 +214,17 @@ export class Connection implements LinkHandler, MemoryHolder {
       fail: (error: unknown) => this.#fail(error),
     };
     this.#channels = new Channels(new Session(this.link, this.#server, negotiated, connection));
-    if (negotiated.heartbeat > 0) this.#beatAfter(negotiated.heartbeat * 500);
+    if (negotiated.heartbeat > 0) this.#heartbeatAfter(negotiated.heartbeat * 500);
   }
 
-  #beatAfter(delayMs: number): void {
+  #heartbeatAfter(delayMs: number): void {
     const { link } = this;
     this.#cancelTimer = this.#monitor.clock.after(delayMs, () => {
       if (link.unsentBytes === 0) endFrame(link.out, beginFrame(link.out, FrameType.heartbeat, 0));
-      // While we do not read, the silence is not the peer's.
+      // While the link is paused, the peer's heartbeats are not read, so they cannot be missed.
       this.#silentBeats = link.isPaused ? 0 : this.#silentBeats + 1;
       if (this.#silentBeats <= SILENT_BEATS_ALLOWED) {
-        this.#beatAfter(delayMs);
+        this.#heartbeatAfter(delayMs);
         return;
       }
       this.#monitor.log('warn', 'an AMQP client missed its heartbeats', { client: this.name });
@@ -247,7 +247,7 @@ export class Connection implements LinkHandler, MemoryHolder {
       this.#server.broker.storage.whenDurable(() => this.link.end());
       return;
     }
-    const error = this.#explain(cause);
+    const error = this.#logFailure(cause);
     const fields = closeFields(error, error.codeName === 'CONNECTION_FORCED' ? 0 : (this.#channels?.methodId ?? 0));
     this.#stop();
     this.#cancelTimer = this.#monitor.clock.after(CLOSE_OK_MS, () => this.link.end());
@@ -259,7 +259,8 @@ export class Connection implements LinkHandler, MemoryHolder {
     });
   }
 
-  #explain(cause: unknown): ConnectionError {
+  /** Returns the error to close the connection with. */
+  #logFailure(cause: unknown): ConnectionError {
     const client = this.name;
     if (cause instanceof NestingError) this.#monitor.limitReached('nesting', client, this.#monitor.limits.nesting + 1);
     const error = cause instanceof MalformedError ? new ConnectionError('FRAME_ERROR', cause.message) : cause;
@@ -282,7 +283,7 @@ export class Connection implements LinkHandler, MemoryHolder {
     try {
       this.#channels?.release();
     } catch (error) {
-      this.#explain(error);
+      this.#logFailure(error);
     }
   }
 }

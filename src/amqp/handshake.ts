@@ -40,7 +40,7 @@ export interface Negotiated {
   readonly connectionName: string | undefined;
   /**
    * A `basic.qos` changes the prefetch of running consumers too. Celery raises its prefetch for each task that has a
-   * countdown, and its library, py-amqp, expects that to work on every server but RabbitMQ 3.
+   * countdown. Its library, kombu, asks for a channel-wide prefetch only from a server that calls itself RabbitMQ 3.
    */
   readonly hasLivePrefetch: boolean;
   readonly vhost: string;

@@ -79,7 +79,7 @@ export function declareQueue(writer: ChannelWriter, method: Declare): string {
   }
   const isPassive = method.passive || given.startsWith(`${REPLY_QUEUE}.`);
   const queue = isPassive ? session.queue(given) : findOrCreateQueue(session, method, given);
-  queue.renewLease();
+  queue.restartExpiry();
   const fields = { queue: queue.name, messageCount: queue.depth, consumerCount: queue.consumerCount };
   const durability = session.broker.topology.isUncommitted(queue) ? 'success' : 'attempt';
   writer.answer(method, 'queue.declare-ok', fields, isPassive ? 'none' : ifDurable(queue, durability));

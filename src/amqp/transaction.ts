@@ -4,7 +4,7 @@ import type { Deliveries } from './deliveries.js';
 import type { Publisher, RoutedPublish } from './publisher.js';
 import type { Outcome, Sent } from './unacknowledged.js';
 
-/** About what keeping a publish costs beside its bytes, and beside that for each queue that it goes to. */
+/** About how many bytes a waiting publish takes beside its own, and how many more for each queue that it goes to. */
 const PUBLISH_OVERHEAD = 512;
 const QUEUE_OVERHEAD = 8;
 

@@ -4,8 +4,7 @@ import { PayloadStore } from './backlog/payload-store.js';
 import { toDeadLetter } from './dead-letter.js';
 import type { Death, Tally } from './delivery.js';
 import type { Exchange } from './exchanges/exchange.js';
-import type { Queue } from './queue.js';
-import type { QueueHost } from './queue-host.js';
+import type { Queue, QueueHost } from './queue.js';
 import type { RouteOptions, Router } from './router.js';
 import { type KeepOptions, SetAside } from './set-aside.js';
 import { withoutRecord } from './set-aside-record.js';
@@ -23,7 +22,7 @@ export interface PublishOptions extends RouteOptions {
   readonly held?: boolean;
 }
 
-export interface Routed {
+interface Routed {
   /** Every queue that the message was routed to. */
   readonly queues: readonly Queue[];
   /** Those of them that were full and refused it. */
@@ -34,15 +33,15 @@ export interface Routed {
  * The routing core: the one way into the queues. Everything here is synchronous and joins the store's next commit,
  * so a caller acknowledges a publish after `storage.whenDurable`.
  */
-export class Broker implements QueueHost<Queue> {
+export class Broker implements QueueHost {
   readonly topology: Topology;
   readonly router: Router<Queue>;
   readonly setAside: SetAside;
   readonly payloads: PayloadStore;
-  /** While set, it hears where each message goes. */
+  /** Called with each message and the queues that it is about to enter. */
   onEnqueue: ((queues: readonly Queue[], message: Message) => void) | undefined;
   /** Dead letters that arose while another was being routed. Taking them in turn keeps the stack shallow. */
-  readonly #dying: ((isRunaway: boolean) => void)[] = [];
+  readonly #pendingDeadLetters: ((isRunaway: boolean) => void)[] = [];
 
   constructor(
     readonly storage: Storage,
@@ -66,7 +65,7 @@ export class Broker implements QueueHost<Queue> {
     this.onEnqueue?.(queues, message);
     let refused: Queue[] | undefined;
     for (const queue of queues) {
-      // Only `SetAside` writes a record.
+      // A client must not be able to forge the record of a message that was set aside.
       if (queue.isDeleted || queue.enqueue(queue.tally ? withoutRecord(message) : message, queues.length, held))
         continue;
       refused ??= [];
@@ -76,8 +75,8 @@ export class Broker implements QueueHost<Queue> {
   }
 
   /**
-   * Keeps the copy that a full queue refused, for a sender that has no way to hear of a refusal, and returns where.
-   * One that the queue dead-letters is left to it.
+   * Sets aside the copy that a full queue refused, for a sender that cannot be told of a refusal, unless the queue
+   * dead-letters it. Returns the name of the queue that now holds it.
    */
   setAsideRefused(queue: Queue, message: Message, rule?: string, options?: KeepOptions): string | undefined {
     if (queue.deadLettersRefused) return undefined;
@@ -90,13 +89,13 @@ export class Broker implements QueueHost<Queue> {
   deadLetter(queue: Queue, message: Message, death: Death): void {
     const next = (isRunaway: boolean): void => {
       if (isRunaway) this.setAsideDead(queue.name, message, { ...death, detail: 'dead letters keep causing more' });
-      else this.#bury(queue, message, death);
+      else this.#routeDeadLetter(queue, message, death);
     };
-    if (this.#dying.push(next) > 1) return;
+    if (this.#pendingDeadLetters.push(next) > 1) return;
     try {
-      for (const [index, bury] of this.#dying.entries()) bury(index > MAX_CASCADE);
+      for (const [index, route] of this.#pendingDeadLetters.entries()) route(index > MAX_CASCADE);
     } finally {
-      this.#dying.length = 0;
+      this.#pendingDeadLetters.length = 0;
     }
   }
 
@@ -120,11 +119,12 @@ export class Broker implements QueueHost<Queue> {
     for (const queue of this.router.queues.values()) queue.stop();
   }
 
-  #bury(queue: Queue, message: Message, death: Death): void {
+  #routeDeadLetter(queue: Queue, message: Message, death: Death): void {
     const { reason, detail } = death;
     const { deadLetterExchange } = queue.options;
     const exchange = deadLetterExchange === undefined ? undefined : this.router.exchanges.get(deadLetterExchange);
-    let keeper = queue.spec.isDownlink || reason === 'delivery_limit' ? queue : undefined;
+    /** The queue in whose name the message is set aside if no other takes it. */
+    let setAsideFor = queue.spec.isDownlink || reason === 'delivery_limit' ? queue : undefined;
     if (exchange) {
       const explained = detail === undefined ? message : message.withHeaders({ 'causeway-reason': detail });
       const letter = toDeadLetter(queue, explained, reason, this.monitor.clock.wall(), this.router.queues);
@@ -132,10 +132,10 @@ export class Broker implements QueueHost<Queue> {
       const queues = routed.filter(({ name }) => !letter.cycle.has(name));
       // Held, or a crash would make the original die again, and a consumer see it twice with no flag to say so.
       if (this.enqueue(queues, letter.message, true).length < queues.length) return;
-      // A command may come back to its queue by way of others.
-      keeper ??= routed.find(({ name, spec }) => spec.isDownlink && letter.cycle.has(name));
+      // A command that would circle back to its downlink queue is set aside for that queue.
+      setAsideFor ??= routed.find(({ name, spec }) => spec.isDownlink && letter.cycle.has(name));
     }
-    if (keeper) this.setAsideDead(keeper.name, message, death);
+    if (setAsideFor) this.setAsideDead(setAsideFor.name, message, death);
     else this.monitor.dropped('dead letter reached no queue');
   }
 }

@@ -3,7 +3,7 @@ import type { Message } from '../message/message.js';
 import type { DeathReason } from './delivery.js';
 import type { Queue } from './queue.js';
 
-export interface DeadLetter {
+interface DeadLetter {
   readonly message: Message;
   /** The keys of its CC header, where it keeps its own routing keys. */
   readonly extraKeys: readonly string[];
@@ -66,7 +66,10 @@ function historyOf(message: Message, queues: ReadonlyMap<string, Queue>): FieldT
   return deadLetterExchange === message.exchange && deadLetterRoutingKey === message.routingKey ? history : [];
 }
 
-/** In a downlink queue it is the gateway that rejects, and it would do so again. */
+/**
+ * The queues that it has died in since a consumer last rejected it. A rejection in a downlink queue does not count:
+ * there it is the gateway that rejects, and it would do so again.
+ */
 function queuesSinceRejection(
   newestFirst: readonly FieldTable[],
   queues: ReadonlyMap<string, Queue>,

@@ -20,7 +20,7 @@ export interface Death {
 /** How a consumer gave a message back, in the words of `x-delayed-retry-type`. */
 export type Return = 'failed' | 'returned';
 
-/** Keeps count of the set-aside messages in a queue. */
+/** Is told of the set-aside messages that leave a queue, to keep count of their bytes. */
 export interface Tally {
   remove(stored: Message): void;
   clear(): void;

@@ -110,7 +110,7 @@ export function queueOptions({ name, arguments: given }: QueueSpec): QueueOption
 }
 
 /**
- * Checks what `queueOptions` lets pass for the sake of queues that are stored already.
+ * Like `queueOptions`, but strict about the retry arguments, which a queue that is already stored may have wrong.
  * @throws Refusal
  */
 export function checkNewQueue(spec: QueueSpec): QueueOptions {
@@ -123,6 +123,11 @@ export function checkNewQueue(spec: QueueSpec): QueueOptions {
   return queueOptions(spec);
 }
 
+/** How long a message waits after its `count`th return. */
+export function retryDelayMs({ retry }: QueueOptions, how: 'failed' | 'returned', count: number): number {
+  return retry?.type === 'all' || retry?.type === how ? Math.min(retry.minMs * count, retry.maxMs) : 0;
+}
+
 function retryOf(given: FieldTable): QueueOptions['retry'] {
   const type = RETRY_TYPES.find((known) => known === given.get('x-delayed-retry-type')) ?? 'disabled';
   const minMs = positive(given, 'x-delayed-retry-min');
@@ -130,7 +135,7 @@ function retryOf(given: FieldTable): QueueOptions['retry'] {
   return { type, minMs, maxMs: positive(given, 'x-delayed-retry-max') ?? MAX_TTL_MS };
 }
 
-/** For arguments that RabbitMQ 4.0 takes with any value, so that a stored queue may hold any. */
+/** Ignores an invalid value: RabbitMQ 4.0 does not check these arguments, so a stored queue may hold any. */
 function positive(given: FieldTable, argument: string): number | undefined {
   const value = integerOf(given.get(argument)) ?? 0;
   return value > 0 ? value : undefined;

@@ -1,23 +1,37 @@
 import type { Message } from '../message/message.js';
 import type { Cancel } from '../monitor/clock.js';
+import type { Monitor } from '../monitor/monitor.js';
 import type { Backlog } from './backlog/backlog.js';
 import { isHeld, type Lane } from './backlog/lane.js';
-import { isLoss, unlessDamaged } from './backlog/unless-damaged.js';
-import { type Consumer, Consumers } from './consumers.js';
-import { type Death, type DeathReason, Delivery, type Return, type Tally } from './delivery.js';
+import { unlessDamaged } from './backlog/unless-damaged.js';
+import { type Consumer, ConsumerSet } from './consumers.js';
+import { type Death, Delivery, type Return, type Tally } from './delivery.js';
 import type { Destination } from './exchanges/exchange.js';
-import type { QueueHost } from './queue-host.js';
-import { type QueueOptions, queueOptions } from './queue-options.js';
+import { type QueueOptions, queueOptions, retryDelayMs } from './queue-options.js';
 import { Reaper } from './reaper.js';
 import { describe, Refusal } from './refusal.js';
+import { Removals } from './removals.js';
 import { Retries } from './retries.js';
 import { type DeclaredQueue, REJECTED_QUEUE } from './specs.js';
-import { DamagedError } from './storage.js';
+import type { Storage } from './storage.js';
 
-/** What "at once" allows for opening a channel to the upstream. */
-const FORWARD_AT_ONCE_MS = 1000;
+/** On its way to the upstream, a message with a time to live of 0 gets this long, since a channel may have to open. */
+const MIN_FORWARD_TTL_MS = 1000;
 
-/** Messages on their way to consumers: who gets each, and what becomes of it. The backlog keeps the messages. */
+/** What a queue needs from the broker around it. */
+export interface QueueHost {
+  readonly monitor: Monitor;
+  readonly storage: Storage;
+  deadLetter(queue: Queue, message: Message, death: Death): void;
+  tallyFor(queue: string): Tally | undefined;
+  /** The queue is auto-delete and its last consumer has gone, or its `x-expires` has run out. */
+  abandoned(queue: Queue): void;
+}
+
+/**
+ * Takes messages in and hands them to consumers. `Backlog` stores them, `Reaper` decides when a waiting one must go,
+ * `Retries` delays those that come back, and `Removals` deals with those that leave unacknowledged.
+ */
 export class Queue implements Destination {
   readonly name: string;
   readonly counts = {
@@ -40,22 +54,21 @@ export class Queue implements Destination {
   isDeleted = false;
   /** The store's index does not lead to its next message. It delivers nothing until it is purged. */
   isDamaged = false;
-  /** Set by a consumer that knows which messages it could only set aside, where there is no room for that. */
+  /** Lets a consumer have the queue refuse a message that it could neither deliver nor find room to set aside. */
   refuses: ((message: Message) => boolean) | undefined;
-  /** Set for the queues of what was set aside. */
+  /** Set for `causeway.rejected` and `causeway.unrouted`. */
   readonly tally: Tally | undefined;
-  readonly #host: QueueHost<Queue>;
-  readonly #consumers = new Consumers();
-  readonly #reaper: Reaper;
-  /** Over their delivery limit, and waiting for the pace of expiry. They count as unacknowledged until then. */
-  #spent: Delivery[] = [];
   /** Unset until a message comes back that has to be counted. */
-  #retries: Retries | undefined;
+  retries: Retries | undefined;
+  readonly #host: QueueHost;
+  readonly #consumers = new ConsumerSet();
+  readonly #reaper: Reaper;
+  readonly #removals: Removals;
   #isDispatching = false;
-  #cancelLease: Cancel | undefined;
+  #cancelExpiry: Cancel | undefined;
 
   constructor(
-    host: QueueHost<Queue>,
+    host: QueueHost,
     spec: DeclaredQueue,
     readonly backlog: Backlog,
     /** The connection that an exclusive queue belongs to. */
@@ -66,19 +79,20 @@ export class Queue implements Destination {
     this.options = queueOptions(spec);
     this.#host = host;
     this.tally = host.tallyFor(spec.name);
+    this.#removals = new Removals(this, host.monitor, (message, death) => host.deadLetter(this, message, death));
     this.#reaper = new Reaper(
       this,
       host.monitor,
-      (lane, reason) => this.#buryHead(lane, reason),
-      () => this.#catchUp(),
+      (lane, reason) => this.#removals.removeHead(lane, reason),
+      () => this.#onReaperDue(),
     );
-    this.#reaper.isTiming = backlog.depth > 0;
-    backlog.onReleased = () => this.#offerReleased();
-    this.#countLost(backlog.lanes.reduce((sum, lane) => sum + lane.lostAtStart, 0));
+    this.#reaper.hasDeadlines = backlog.depth > 0;
+    backlog.onReleased = () => this.#dispatchReleased();
+    this.#removals.countLost(backlog.lanes.reduce((sum, lane) => sum + lane.lostAtStart, 0));
     const retries = backlog.lanes.length > 0 ? this.#newRetries() : undefined;
-    if (retries?.recover()) this.#retries = retries;
-    this.#reaper.lookAgainAt(0);
-    this.renewLease();
+    if (retries?.recover()) this.retries = retries;
+    this.#reaper.wakeAt(0);
+    this.restartExpiry();
   }
 
   /** Messages waiting for a consumer. */
@@ -88,18 +102,19 @@ export class Queue implements Destination {
 
   /** Requeued messages that wait out their retry delay. They are not in `depth`. */
   get delayed(): number {
-    return this.#retries?.delayed ?? 0;
+    return this.retries?.delayed ?? 0;
   }
 
   /** Each delayed message takes memory, so beyond a limit only those that are due again are delivered. */
   get hasTooManyDelayed(): boolean {
-    return this.#retries !== undefined && this.#retries.delayed >= this.#host.monitor.limits.unacknowledged;
+    return this.retries !== undefined && this.retries.delayed >= this.#host.monitor.limits.unacknowledged;
   }
 
   get consumerCount(): number {
     return this.#consumers.all.size;
   }
 
+  /** What dies in it is dead-lettered or set aside, rather than dropped. */
   get passesDeadOn(): boolean {
     return this.options.deadLetterExchange !== undefined || this.spec.isDownlink === true;
   }
@@ -135,7 +150,7 @@ export class Queue implements Destination {
   redefine(spec: DeclaredQueue): void {
     this.options = queueOptions(spec);
     this.spec = spec;
-    this.renewLease();
+    this.restartExpiry();
   }
 
   /** Returns `false` if the queue is full and refuses. See `Lane.append` for `copies` and `held`. */
@@ -152,11 +167,12 @@ export class Queue implements Destination {
     const ttlMs = this.#ttlFor(message);
     const now = ttlMs === Infinity ? 0 : this.#host.monitor.clock.now();
     const level = options.maxPriority === 0 ? 0 : Math.min(message.priority, options.maxPriority);
-    this.#reaper.isTiming ||= ttlMs !== Infinity;
+    this.#reaper.hasDeadlines ||= ttlMs !== Infinity;
     this.counts.published++;
     backlog.append(level, message, now + ttlMs, copies, held);
     // Even with a time to live of 0, a message goes to a consumer that is waiting for it.
-    if (this.consumerCount > 0 || this.#reaper.isTiming) this.#dispatch(depth === 0 && now > 0 ? now - 1 : undefined);
+    if (this.consumerCount > 0 || this.#reaper.hasDeadlines)
+      this.#dispatch(depth === 0 && now > 0 ? now - 1 : undefined);
     this.#trim(depth, bytes);
     return true;
   }
@@ -168,7 +184,7 @@ export class Queue implements Destination {
       throw new Refusal('ACCESS_REFUSED', `${describe('queue', this.name)} in exclusive use`);
     }
     this.#consumers.add(consumer);
-    this.renewLease();
+    this.restartExpiry();
   }
 
   /** Starts deliveries to a new consumer, or to one that has become ready again. */
@@ -185,27 +201,27 @@ export class Queue implements Destination {
   /** What the consumer has not settled stays with it. */
   unsubscribe(consumer: Consumer): void {
     if (!this.#consumers.remove(consumer)) return;
-    this.renewLease();
+    this.restartExpiry();
     if (this.spec.autoDelete && this.consumerCount === 0) this.#host.abandoned(this);
     else this.#dispatch();
   }
 
   /** Takes the next message without a consumer. */
   get(): Delivery | undefined {
-    this.renewLease();
-    const lane = this.#front(this.#reaper.now());
+    this.restartExpiry();
+    const lane = this.#nextLane(this.#reaper.now());
     const delivery = lane && this.#handOut(lane);
-    this.#reaper.lookAgainAt(0);
+    this.#reaper.wakeAt(0);
     return lane && !delivery ? this.get() : delivery;
   }
 
   /** Makes room as `drop-head` does, and says whether there was a message to drop. */
   dropOldest(): boolean {
-    const lane = this.#front(this.#reaper.now());
+    const lane = this.#nextLane(this.#reaper.now());
     try {
-      if (lane) this.#buryHead(lane, 'maxlen');
+      if (lane) this.#removals.removeHead(lane, 'maxlen');
     } catch (error) {
-      this.#meetDamage(error);
+      this.#removals.handleDamage(error);
     }
     return lane !== undefined;
   }
@@ -213,7 +229,7 @@ export class Queue implements Destination {
   /** Drops the waiting messages and returns how many there were. */
   purge(): number {
     const depth = this.depth + this.delayed;
-    this.#retries?.purge();
+    this.retries?.purge();
     this.backlog.purge();
     this.tally?.clear();
     this.counts.purged += depth;
@@ -222,31 +238,30 @@ export class Queue implements Destination {
   }
 
   /** Restarts the countdown of `x-expires`, which runs while there is no consumer. */
-  renewLease(): void {
-    this.#cancelLease?.();
+  restartExpiry(): void {
+    this.#cancelExpiry?.();
     if (this.options.expiresMs === Infinity || this.consumerCount > 0 || this.isDeleted) return;
     const { clock } = this.#host.monitor;
-    this.#cancelLease = clock.at(clock.now() + this.options.expiresMs, () => this.#host.abandoned(this));
+    this.#cancelExpiry = clock.at(clock.now() + this.options.expiresMs, () => this.#host.abandoned(this));
   }
 
-  /** For `Delivery`. */
+  /** Called by `Delivery`. */
   settle(delivery: Delivery, outcome: 'acked' | 'moved' | Death): void {
     if (this.isDeleted) return;
     this.unacked--;
     if (outcome === 'acked' || outcome === 'moved') {
       this.counts.acked++;
-      this.#forget(delivery, outcome === 'moved');
+      this.remove(delivery, outcome === 'moved');
     } else {
-      this.#buryTaken(delivery, outcome);
+      this.#removals.removeDelivered(delivery, outcome);
     }
   }
 
-  /** For `Delivery`. */
   returnsOf({ entry }: Delivery): number {
-    return this.#retries?.countOf(entry) ?? 0;
+    return this.retries?.countOf(entry) ?? 0;
   }
 
-  /** For `requeue`. */
+  /** Called by `requeue`. */
   restore(deliveries: readonly Delivery[], how: Return | undefined): void {
     if (this.isDeleted) return;
     const { depth, bytes } = this.backlog;
@@ -256,25 +271,40 @@ export class Queue implements Destination {
         this.#retry(delivery, how);
       } else {
         this.unacked--;
-        this.#putBack(delivery);
+        this.putBack(delivery);
       }
     }
-    this.#burySpent();
+    this.#removals.rejectOverLimit(this.#reaper);
     this.#trim(depth, bytes, true);
     this.#dispatch();
+  }
+
+  /** Forgets a message that was taken from the backlog. With `isMoved`, this commit stores it somewhere else. */
+  remove(delivery: Delivery, isMoved: boolean): void {
+    const { tally } = this;
+    this.retries?.forget(delivery.entry);
+    if (tally && this.depth + this.unacked === 0) tally.clear();
+    else if (tally) unlessDamaged(() => tally.remove(delivery.stored));
+    delivery.lane.settle(delivery.entry, isMoved);
+  }
+
+  /** Returns a message that was taken from the backlog to its place. */
+  putBack({ lane, entry }: Delivery): void {
+    this.retries?.setOut(entry, false);
+    this.backlog.restore(lane, entry);
   }
 
   /** Stops its timers, and leaves its messages in the store. */
   stop(): void {
     this.#reaper.stop();
-    this.#retries?.stop();
-    this.#cancelLease?.();
+    this.retries?.stop();
+    this.#cancelExpiry?.();
   }
 
   destroy(): void {
     this.isDeleted = true;
     this.stop();
-    this.#retries?.destroy();
+    this.retries?.destroy();
     this.backlog.destroy();
     for (const consumer of [...this.#consumers.all]) {
       this.#consumers.remove(consumer);
@@ -285,44 +315,31 @@ export class Queue implements Destination {
   #ttlFor(message: Message): number {
     if (this.name === REJECTED_QUEUE) return Infinity;
     const ttlMs = Math.min(this.options.messageTtlMs, message.ttlMs);
-    return ttlMs === 0 && this.spec.isForwarded ? FORWARD_AT_ONCE_MS : ttlMs;
+    return ttlMs === 0 && this.spec.isForwarded ? MIN_FORWARD_TTL_MS : ttlMs;
   }
 
   #newRetries(): Retries {
     const { monitor, storage } = this.#host;
     return new Retries(monitor, this.spec.durable ? storage : undefined, this.backlog, () => {
       const { depth, bytes } = this.backlog;
-      this.#retries?.release();
+      this.retries?.release();
       this.#trim(depth, bytes, true);
       this.#dispatch();
     });
   }
 
+  /** Counts a return, and puts the message back after its delay, unless that takes it over the delivery limit. */
   #retry(delivery: Delivery, how: Return): void {
-    const { deliveryLimit, retry } = this.options;
     const count = this.returnsOf(delivery) + 1;
-    if (count > deliveryLimit) {
-      this.#spent.push(delivery);
+    if (count > this.options.deliveryLimit) {
+      this.#removals.addOverLimit(delivery);
       return;
     }
-    const delayMs = retry?.type === 'all' || retry?.type === how ? Math.min(retry.minMs * count, retry.maxMs) : 0;
+    const delayMs = retryDelayMs(this.options, how, count);
     const dueAt = Math.min(this.#host.monitor.clock.now() + delayMs, delivery.expiresAt);
     this.unacked--;
-    this.#retries ??= this.#newRetries();
-    this.#retries.restore(delivery.lane, delivery.entry, count, dueAt);
-  }
-
-  #putBack({ lane, entry }: Delivery): void {
-    this.#retries?.setOut(entry, false);
-    this.backlog.restore(lane, entry);
-  }
-
-  #forget(delivery: Delivery, isMoved: boolean): void {
-    const { tally } = this;
-    this.#retries?.forget(delivery.entry);
-    if (tally && this.depth + this.unacked === 0) tally.clear();
-    else if (tally) unlessDamaged(() => tally.remove(delivery.stored));
-    delivery.lane.settle(delivery.entry, isMoved);
+    this.retries ??= this.#newRetries();
+    this.retries.restore(delivery.lane, delivery.entry, count, dueAt);
   }
 
   #dispatch(now = this.#reaper.now()): void {
@@ -330,7 +347,7 @@ export class Queue implements Destination {
     if (this.#isDispatching) return;
     this.#isDispatching = true;
     try {
-      for (let lane = this.#front(now); lane; lane = this.#front(now)) {
+      for (let lane = this.#nextLane(now); lane; lane = this.#nextLane(now)) {
         const consumer = this.#consumers.next(this.options.singleActiveConsumer);
         if (!consumer) break;
         const delivery = this.#handOut(lane);
@@ -341,27 +358,15 @@ export class Queue implements Destination {
     }
   }
 
-  #catchUp(): void {
-    this.#burySpent();
-    const owed = this.#reaper.takeOwed();
-    if (owed) this.#trim(owed.maxDepth, owed.maxBytes, true);
+  #onReaperDue(): void {
+    this.#removals.rejectOverLimit(this.#reaper);
+    const unfinished = this.#reaper.takeUnfinishedTrim();
+    if (unfinished) this.#trim(unfinished.maxDepth, unfinished.maxBytes, true);
     this.#dispatch();
   }
 
-  #burySpent(): void {
-    const spent = this.#spent.splice(0);
-    for (const [index, delivery] of spent.entries()) {
-      if (!this.#reaper.admitReturned(delivery.entry, true)) {
-        this.#spent = spent.slice(index).concat(this.#spent);
-        return;
-      }
-      const { deliveryLimit, deadLetterExchange } = this.options;
-      const detail = `queue ${this.name} delivered it ${deliveryLimit + 1} times, which is over its delivery limit`;
-      delivery.reject('delivery_limit', deadLetterExchange === undefined ? detail : undefined);
-    }
-  }
-
-  #offerReleased(): void {
+  /** Messages that were held until their commit get one offer to consumers before their deadlines count. */
+  #dispatchReleased(): void {
     const since = this.#reaper.takeHeldSince();
     if (since !== Infinity) this.#dispatch(since - 1);
     this.#dispatch();
@@ -373,28 +378,28 @@ export class Queue implements Destination {
     try {
       lane.message(lane.head());
     } catch (error) {
-      this.#meetDamage(error);
+      this.#removals.handleDamage(error);
       return undefined;
     }
     this.unacked++;
     this.counts.delivered++;
     const entry = this.backlog.take(lane);
-    this.#retries?.setOut(entry, true);
+    this.retries?.setOut(entry, true);
     return new Delivery(this, lane, entry);
   }
 
   /** The lane whose head is to be delivered next. */
-  #front(now: number): Lane | undefined {
+  #nextLane(now: number): Lane | undefined {
     if (this.depth === 0 || this.isDamaged) return undefined;
     try {
       if (!this.#reaper.expire(now)) return undefined;
       for (const lane of this.backlog.lanes) {
         const head = lane.depth > 0 && lane.head();
-        if (head && !isHeld(head) && (!this.hasTooManyDelayed || this.#retries?.countOf(head))) return lane;
+        if (head && !isHeld(head) && (!this.hasTooManyDelayed || this.retries?.countOf(head))) return lane;
       }
     } catch (error) {
-      this.#meetDamage(error);
-      return this.#front(now);
+      this.#removals.handleDamage(error);
+      return this.#nextLane(now);
     }
     return undefined;
   }
@@ -403,69 +408,7 @@ export class Queue implements Destination {
     try {
       if (!this.isDamaged) this.#reaper.trim(depthBefore, bytesBefore, isReturn);
     } catch (error) {
-      this.#meetDamage(error);
+      this.#removals.handleDamage(error);
     }
-  }
-
-  /** A message over its delivery limit is kept even where the queue drops its other dead. */
-  #goesOn({ reason }: Death): boolean {
-    return this.passesDeadOn || reason === 'delivery_limit';
-  }
-
-  #bury(delivery: Delivery, death: Death): void {
-    const goesOn = this.#goesOn(death);
-    const message = goesOn ? delivery.message : undefined;
-    this.counts[death.reason === 'delivery_limit' ? 'rejected' : death.reason]++;
-    this.#forget(delivery, goesOn);
-    if (message) this.#host.deadLetter(this, message, death);
-  }
-
-  /** @throws DamagedError, with the message still in its place. */
-  #buryHead(lane: Lane, reason: DeathReason): void {
-    if (this.passesDeadOn) lane.message(lane.head());
-    const delivery = new Delivery(this, lane, this.backlog.take(lane));
-    this.#bury(delivery, { reason, expiresAt: delivery.expiresAt });
-  }
-
-  /** A message that was out with a consumer may have to be read again. */
-  #buryTaken(delivery: Delivery, death: Death): void {
-    try {
-      if (this.#goesOn(death)) delivery.lane.message(delivery.entry);
-    } catch (error) {
-      if (isLoss(error)) {
-        this.#forget(delivery, false);
-        this.#countLost(1);
-      } else {
-        this.#putBack(delivery);
-        this.#meetDamage(error);
-      }
-      return;
-    }
-    this.#bury(delivery, death);
-  }
-
-  #countLost(messages: number): void {
-    if (messages === 0) return;
-    this.counts.damaged += messages;
-    if (this.depth + this.unacked === 0) this.tally?.clear();
-    this.#host.monitor.log('error', 'messages are lost to damage in the store', { queue: this.name, messages });
-  }
-
-  /** Gives up the messages that are lost, and goes on. If it cannot tell which they are, it stops. */
-  #meetDamage(error: unknown): void {
-    if (!(error instanceof DamagedError)) throw error;
-    const { depth } = this;
-    if (isLoss(error)) unlessDamaged(() => this.backlog.dropDamaged((entry) => this.#retries?.forget(entry)));
-    this.#countLost(depth - this.depth);
-    if (this.depth < depth) return;
-    this.isDamaged = true;
-    this.#host.monitor.log(
-      'error',
-      'a queue is damaged and has stopped delivering: restore a backup, run causeway repair, or purge it',
-      {
-        queue: this.name,
-        cause: error.message,
-      },
-    );
   }
 }

@@ -5,6 +5,7 @@ import type { Backlog } from './backlog/backlog.js';
 import { type Entry, isHeld, type Lane } from './backlog/lane.js';
 import type { QueueOptions } from './queue-options.js';
 
+/** The part of `Queue` that a reaper needs. */
 interface Queue {
   readonly options: QueueOptions;
   readonly backlog: Backlog;
@@ -19,59 +20,61 @@ interface Bounds {
 
 /**
  * Decides when a queue's waiting messages must go: at their deadlines, and when the queue is over its limits.
- * A held message does neither before consumers have had their chance at it. Reading one may throw `DamagedError`.
+ * A message that is held until its commit stays until consumers have been offered it. `expire` and `trim` read
+ * messages, and so may throw `DamagedError`.
  */
 export class Reaper {
   /** Some message may have a deadline. */
-  isTiming = false;
+  hasDeadlines = false;
   readonly #queue: Queue;
   readonly #monitor: Monitor;
-  /** Removes the head of a lane. */
-  readonly #bury: (lane: Lane, reason: 'expired' | 'maxlen') => void;
+  readonly #removeHead: (lane: Lane, reason: 'expired' | 'maxlen') => void;
   readonly #onDue: () => void;
   #dueAt = Infinity;
   #cancelTimer: Cancel | undefined;
   #heldSince = Infinity;
-  #deferred: Bounds | undefined;
-  #owed: Bounds | undefined;
+  /** The bounds of a `trim` that stopped at a held message. */
+  #trimAfterCommit: Bounds | undefined;
+  /** The bounds of a `trim` that the scheduler paused. */
+  #unfinishedTrim: Bounds | undefined;
 
   constructor(
     queue: Queue,
     monitor: Monitor,
-    bury: (lane: Lane, reason: 'expired' | 'maxlen') => void,
+    removeHead: (lane: Lane, reason: 'expired' | 'maxlen') => void,
     onDue: () => void,
   ) {
     this.#queue = queue;
     this.#monitor = monitor;
-    this.#bury = bury;
+    this.#removeHead = removeHead;
     this.#onDue = onDue;
   }
 
-  /** The time to judge deadlines by. Reading the clock is spared where there are none. */
+  /** The time to judge deadlines by. Without any, the clock is not read. */
   now(): number {
-    return this.isTiming ? this.#monitor.clock.now() : 0;
+    return this.hasDeadlines ? this.#monitor.clock.now() : 0;
   }
 
   /** Messages expire only at the head of a lane, as in RabbitMQ. Returns `false` if some remain for a later turn. */
   expire(now: number): boolean {
-    if (!this.isTiming) return true;
+    if (!this.hasDeadlines) return true;
     let isFirst = true;
     for (const lane of this.#queue.backlog.lanes) {
       while (lane.depth > 0) {
         const head = lane.head();
         const expiresAt = head.page.expiresAt(head.index);
-        if (this.#isAwaited(head)) {
-          // The clock may have ticked between the deadline's reading of it and the page's.
+        if (this.#isHeldForConsumers(head)) {
+          // With a time to live of 0, the deadline may be a tick before the page's creation.
           this.#heldSince = Math.min(this.#heldSince, head.page.createdAt, expiresAt);
           break;
         }
         if (expiresAt > now) {
-          this.lookAgainAt(expiresAt);
+          this.wakeAt(expiresAt);
           break;
         }
         if (!this.#admit(head, isFirst)) return false;
         isFirst = false;
-        this.#bury(lane, 'expired');
+        this.#removeHead(lane, 'expired');
       }
     }
     return true;
@@ -80,50 +83,50 @@ export class Reaper {
   /**
    * Drops the oldest of the least urgent messages until the queue is within its limits. A queue that was over them
    * already, because they were lowered, only has to keep from growing. Any number of messages can come back at once,
-   * so with `isReturn` their dead letters keep the pace of expiry, and `takeOwed` has the rest.
+   * so with `isReturn` the scheduler paces their dead letters: see `takeUnfinishedTrim`.
    */
   trim(depthBefore: number, bytesBefore: number, isReturn: boolean): void {
     const { options, backlog } = this.#queue;
     if (options.overflow !== 'drop-head') return;
-    const maxDepth = Math.max(options.maxLength, Math.min(depthBefore, this.#deferred?.maxDepth ?? Infinity));
-    const maxBytes = Math.max(options.maxBytes, Math.min(bytesBefore, this.#deferred?.maxBytes ?? Infinity));
-    this.#deferred = undefined;
+    const maxDepth = Math.max(options.maxLength, Math.min(depthBefore, this.#trimAfterCommit?.maxDepth ?? Infinity));
+    const maxBytes = Math.max(options.maxBytes, Math.min(bytesBefore, this.#trimAfterCommit?.maxBytes ?? Infinity));
+    this.#trimAfterCommit = undefined;
     while (backlog.depth > maxDepth || backlog.bytes > maxBytes) {
       const lane = backlog.lanes.findLast(({ depth }) => depth > 0) as Lane;
-      if (this.#isAwaited(lane.head())) {
-        this.#deferred = { maxDepth, maxBytes };
+      if (this.#isHeldForConsumers(lane.head())) {
+        this.#trimAfterCommit = { maxDepth, maxBytes };
         return;
       }
       if (isReturn && !this.admitReturned(lane.head())) {
-        this.#owed ??= { maxDepth, maxBytes };
+        this.#unfinishedTrim ??= { maxDepth, maxBytes };
         return;
       }
-      this.#bury(lane, 'maxlen');
+      this.#removeHead(lane, 'maxlen');
     }
   }
 
   /** Whether a message that came back may die now. If not, the queue is called back when it may. */
-  admitReturned(entry: Entry, goesOn = this.#queue.passesDeadOn): boolean {
-    return !goesOn || this.#admit(entry, true, goesOn);
+  admitReturned(entry: Entry, isPassedOn = this.#queue.passesDeadOn): boolean {
+    return !isPassedOn || this.#admit(entry, true, isPassedOn);
   }
 
-  /** The bounds that a `trim` has yet to reach. */
-  takeOwed(): Bounds | undefined {
-    const owed = this.#owed;
-    this.#owed = undefined;
-    return owed;
+  /** The bounds that a paused `trim` has yet to reach. */
+  takeUnfinishedTrim(): Bounds | undefined {
+    const bounds = this.#unfinishedTrim;
+    this.#unfinishedTrim = undefined;
+    return bounds;
   }
 
-  /** When the oldest held message that was spared arrived, or `Infinity`. Call it once they have been stored. */
+  /** When the oldest held message that `expire` left arrived, or `Infinity`. Call it after their commit. */
   takeHeldSince(): number {
     const since = this.#heldSince;
     this.#heldSince = Infinity;
     return since;
   }
 
-  /** Calls back no later than `time`. */
-  lookAgainAt(time: number): void {
-    if (!this.isTiming || time >= this.#dueAt) return;
+  /** Has `onDue` called no later than `time`. */
+  wakeAt(time: number): void {
+    if (!this.hasDeadlines || time >= this.#dueAt) return;
     this.#cancelTimer?.();
     this.#dueAt = time;
     this.#cancelTimer = this.#monitor.clock.at(time, () => {
@@ -141,9 +144,9 @@ export class Reaper {
    * A queue's first death need not wait for a new turn, so that expiry keeps up with any rate of publishing. A dead
    * letter needs room in the store, so it does wait for the disk.
    */
-  #admit({ bodySize }: Entry, isFirst: boolean, goesOn = this.#queue.passesDeadOn): boolean {
+  #admit({ bodySize }: Entry, isFirst: boolean, isPassedOn = this.#queue.passesDeadOn): boolean {
     const { scheduler } = this.#monitor;
-    const work = goesOn ? 'move' : 'send';
+    const work = isPassedOn ? 'move' : 'send';
     if (!isFirst || scheduler.pauseReason(work) !== 'turn spent') {
       return scheduler.admit(work, this.#onDue, costOf(bodySize));
     }
@@ -151,7 +154,7 @@ export class Reaper {
     return true;
   }
 
-  #isAwaited(head: Entry): boolean {
+  #isHeldForConsumers(head: Entry): boolean {
     return isHeld(head) && this.#queue.consumerCount > 0;
   }
 }

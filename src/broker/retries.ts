@@ -30,7 +30,7 @@ export class Retries {
   readonly #backlog: Backlog;
   /** Unset for a queue that does not outlive a restart. */
   readonly #table: Table | undefined;
-  /** Has `release` called. */
+  /** Called when a delay is over. It must call `release`. */
   readonly #onDue: () => void;
   readonly #returned = new Map<Entry, Returned>();
   #due: Returned[] = [];
@@ -42,7 +42,7 @@ export class Retries {
     this.#onDue = onDue;
   }
 
-  /** Takes up the stored counts and delays, and returns whether there were any. */
+  /** Loads the stored counts and delays, and returns whether there were any. */
   recover(): boolean {
     const stored = unlessDamaged(() => [...(this.#table?.rows() ?? [])]) ?? [];
     const rows = new Map(stored.map(({ key, value }) => [key, numbersIn(value.toString())]));
@@ -60,7 +60,7 @@ export class Retries {
       });
       for (const entry of taken.reverse()) {
         const [count, dueAt] = rows.get(keyOf({ lane, entry })) ?? [0, 0];
-        if (rows.delete(keyOf({ lane, entry }))) this.#keep(lane, entry, count, dueAt);
+        if (rows.delete(keyOf({ lane, entry }))) this.#track(lane, entry, count, dueAt);
         else this.#backlog.restore(lane, entry);
       }
     }
@@ -75,7 +75,7 @@ export class Retries {
   /** Puts a taken entry back in its place in the backlog, at `dueAt` if that is still to come. */
   restore(lane: Lane, entry: Entry, count: number, dueAt: number): void {
     this.#table?.put(keyOf({ lane, entry }), Buffer.from(`${count}/${dueAt}`));
-    this.#keep(lane, entry, count, dueAt);
+    this.#track(lane, entry, count, dueAt);
   }
 
   /** Puts back those whose delay is over. */
@@ -121,7 +121,7 @@ export class Retries {
     for (const entry of this.#returned.keys()) this.forget(entry);
   }
 
-  #keep(lane: Lane, entry: Entry, count: number, dueAt: number): void {
+  #track(lane: Lane, entry: Entry, count: number, dueAt: number): void {
     const { clock, scheduler } = this.#monitor;
     const returned: Returned = { lane, entry, count, isOut: false, cancelDelay: undefined };
     this.#returned.set(entry, returned);

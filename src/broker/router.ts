@@ -1,8 +1,8 @@
 import { NO_FIELDS } from '../message/field-value.js';
 import { Message } from '../message/message.js';
 import { type Binding, bindingId, type Destination, Exchange } from './exchanges/exchange.js';
-import { SetMap } from './exchanges/matcher.js';
 import { describe, Refusal } from './refusal.js';
+import { SetMap } from './set-map.js';
 import { type BindingSpec, BUILT_IN_EXCHANGES, BUILT_IN_QUEUES, type Declarations, REPLIES_QUEUE } from './specs.js';
 
 /** One edge of the graph. The default exchange leads to a queue by its `name`. */
@@ -57,7 +57,7 @@ export class Router<Q extends Destination> {
     const id = bindingId(spec);
     let binding = source.bindings.get(id);
     if (!binding) {
-      // Spelled out, and sharing what it can, since there may be hundreds of thousands.
+      // No spread, and shared strings and tables: there may be hundreds of thousands of bindings.
       binding = {
         source: source.name,
         destinationKind: spec.destinationKind,
@@ -127,7 +127,7 @@ export class Router<Q extends Destination> {
       const found: Binding<Q>[] = [];
       if (message) {
         exchange.matcher.match(message.routingKey, message, found);
-        if (options?.extraKeys?.length) matchMore(exchange, options.extraKeys, message, found);
+        if (options?.extraKeys?.length) matchExtraKeys(exchange, options.extraKeys, message, found);
       } else {
         for (const binding of exchange.bindings.values()) {
           if ((subject as Pattern).mayMatch(binding, exchange)) found.push(binding);
@@ -139,7 +139,7 @@ export class Router<Q extends Destination> {
       }
       const { outbox } = exchange.spec;
       if (outbox !== undefined) reach(name, 'outbox', this.queues.get(outbox));
-      // A binding that may match may also not.
+      // Some messages of a pattern may match no binding, so a pattern always reaches the alternate too.
       const alternate = found.length === 0 || !message ? exchange.alternate : undefined;
       if (alternate !== undefined) {
         exchange.diverted += counted;
@@ -187,7 +187,7 @@ export function dryRunRouter({ exchanges, queues, bindings }: Declarations): Rou
 }
 
 /** Adds each binding at most once more, however many of the keys select it. */
-function matchMore<Q extends Destination>(
+function matchExtraKeys<Q extends Destination>(
   { spec, matcher }: Exchange<Q>,
   keys: readonly string[],
   message: Message,

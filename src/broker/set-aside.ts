@@ -1,14 +1,11 @@
 import type { Message } from '../message/message.js';
 import type { Tally } from './delivery.js';
 import { Ledger } from './ledger.js';
-import type { Queue } from './queue.js';
-import type { QueueHost } from './queue-host.js';
+import type { Queue, QueueHost } from './queue.js';
 import { decodeRecord, encodeRecord, type SetAsideRecord, shareOf } from './set-aside-record.js';
-import { REJECTED_QUEUE, UNROUTED_QUEUE } from './specs.js';
+import { MAX_UNROUTED_BYTES, REJECTED_QUEUE, UNROUTED_QUEUE } from './specs.js';
 
-const MAX_UNROUTED_BYTES = 64 * 1024 * 1024;
-
-/** `causeway.rejected` has room for so many full shares. */
+/** One client, session, queue or exchange may fill only its share of `causeway.rejected`: one part in this many. */
 const SHARES = 10;
 
 export interface KeepOptions {
@@ -25,21 +22,21 @@ export interface KeepOptions {
  * hold a sender back asks `hasRoomFor` first. `causeway.unrouted` keeps the newest.
  */
 export class SetAside {
-  /** They hear of each message that fails. */
+  /** Called with each message that is set aside. */
   readonly listeners = new Set<(record: SetAsideRecord, queue: string) => void>();
-  readonly #host: QueueHost<Queue>;
+  readonly #host: QueueHost;
   readonly #queue: (name: string) => Queue;
   readonly #rejected: Ledger;
   readonly #unrouted: Ledger;
 
-  constructor(host: QueueHost<Queue>, queue: (name: string) => Queue) {
+  constructor(host: QueueHost, queue: (name: string) => Queue) {
     this.#host = host;
     this.#queue = queue;
     this.#rejected = new Ledger(host.storage, 'ledger.rejected');
     this.#unrouted = new Ledger(host.storage, 'ledger.unrouted');
   }
 
-  /** The bytes in `causeway.rejected`. A ledger does not know what format 1 stored. */
+  /** The bytes in `causeway.rejected`. The ledger does not count what a store of format 1 held. */
   get bytes(): number {
     return Math.max(this.#rejected.total, this.#queue(REJECTED_QUEUE).backlog.bytes);
   }
@@ -54,7 +51,7 @@ export class SetAside {
     return Math.ceil(this.maxBytes / SHARES);
   }
 
-  /** Unless it is, every share has room. */
+  /** Whether any share can be full. It is a cheap test to make before `hasRoomFor`. */
   get isTight(): boolean {
     return this.bytes >= this.maxShareBytes;
   }
@@ -82,7 +79,7 @@ export class SetAside {
     return name;
   }
 
-  /** Stores a record that is no new failure: a replay took it from this queue, and leaves it there. */
+  /** Stores a record without telling the listeners, as when a replay returns one to the queue that it came from. */
   putBack(name: string, record: SetAsideRecord, held = false): void {
     const queue = this.#queue(name);
     const message = encodeRecord(record);
@@ -93,7 +90,7 @@ export class SetAside {
     while (this.#unrouted.total > maxBytes && queue.name === UNROUTED_QUEUE && queue.dropOldest());
   }
 
-  /** What keeps count of the messages that leave one of the two queues. */
+  /** Lets either of the two queues update its ledger as messages leave. */
   tallyFor(name: string): Tally | undefined {
     if (name !== REJECTED_QUEUE && name !== UNROUTED_QUEUE) return undefined;
     const ledger = name === REJECTED_QUEUE ? this.#rejected : this.#unrouted;

@@ -76,6 +76,8 @@ export const BUILT_IN_EXCHANGES: readonly ExchangeSpec[] = (
   ] as const
 ).map(([name, type]) => ({ name, type, durable: true, autoDelete: false, internal: false, arguments: new Map() }));
 
+export const MAX_UNROUTED_BYTES = 64 * 1024 * 1024;
+
 export const BUILT_IN_QUEUES: readonly QueueSpec[] = [
   { name: REJECTED_QUEUE, durable: true, autoDelete: false, arguments: new Map() },
   {
@@ -84,7 +86,7 @@ export const BUILT_IN_QUEUES: readonly QueueSpec[] = [
     autoDelete: false,
     arguments: new Map([
       ['x-max-length', 10_000],
-      ['x-max-length-bytes', 64 * 1024 * 1024],
+      ['x-max-length-bytes', MAX_UNROUTED_BYTES],
     ]),
   },
 ];

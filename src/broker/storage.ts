@@ -39,7 +39,7 @@ export interface StorageWriter {
   readonly isHandedOut?: boolean;
 }
 
-/** A message's hold on its publisher's acknowledgement. */
+/** Keeps a publisher's acknowledgement waiting for the flush of one message, until it is released. */
 export interface Claim {
   /** The message has left its queue for good, so nobody needs it on the disk. Call it once at most. */
   release(): void;

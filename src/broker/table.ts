@@ -26,7 +26,7 @@ export class Table implements StorageWriter {
   readonly #reclaiming = new Set<string>();
   readonly #unflushed = new Map<string, readonly [key: string, value: Buffer | null]>();
 
-  /** Without one row of a vital table, more than that row would be lost. */
+  /** With `isVital`, a damaged row is an error in `rows`, since to skip it would lose more than that row. */
   constructor(storage: Storage, name: string, { isVital = false } = {}) {
     this.#isVital = isVital;
     this.#storage = storage;

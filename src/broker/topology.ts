@@ -4,10 +4,9 @@ import type { PayloadStore } from './backlog/payload-store.js';
 import { recoverLanes } from './backlog/recovery.js';
 import { Definitions } from './definitions.js';
 import { type Binding, Exchange } from './exchanges/exchange.js';
-import { SetMap } from './exchanges/matcher.js';
-import { Queue } from './queue.js';
-import type { QueueHost } from './queue-host.js';
+import { Queue, type QueueHost } from './queue.js';
 import { Router } from './router.js';
+import { SetMap } from './set-map.js';
 import {
   type BindingSpec,
   BUILT_IN_EXCHANGES,
@@ -19,21 +18,21 @@ import {
 
 /**
  * Creates and removes exchanges, queues and bindings, and keeps the durable ones in the store.
- * It does as it is told: what a client may ask for is decided by the protocol in front of it.
+ * It checks no permissions: the AMQP layer decides what a client may ask for.
  *
  * The messages of every queue go to the store, so that none can exhaust memory. Those of a queue that is not
  * durable are dropped at the next start.
  */
 export class Topology {
   readonly router = new Router<Queue>();
-  readonly #host: QueueHost<Queue>;
+  readonly #host: QueueHost;
   readonly #pages: PageStore;
   readonly #definitions: Definitions;
   readonly #byOwner = new SetMap<object, Queue>();
   #declaredQueues = new Set<string>();
   #lastQueueId = 0;
 
-  constructor(host: QueueHost<Queue>, payloads: PayloadStore) {
+  constructor(host: QueueHost, payloads: PayloadStore) {
     this.#host = host;
     this.#pages = new PageStore(host.storage, host.monitor.clock, payloads);
     this.#definitions = new Definitions(host.storage);
@@ -104,13 +103,13 @@ export class Topology {
   /** Auto-delete exchanges that were bound only to it go too, and so on. */
   deleteExchange(first: Exchange<Queue>): void {
     if (this.router.exchanges.get(first.name) !== first) return;
-    const doomed = new Set([first]);
-    for (const exchange of doomed) {
+    const unwanted = new Set([first]);
+    for (const exchange of unwanted) {
       for (const binding of [...exchange.bindings.values()]) this.#remove(binding);
       for (const binding of this.router.bindingsTo(exchange)) {
         this.#remove(binding);
         const source = this.router.exchange(binding.source);
-        if (isAbandoned(source)) doomed.add(source);
+        if (isAbandoned(source)) unwanted.add(source);
       }
       this.router.exchanges.delete(exchange.name);
       if (exchange.spec.durable) this.#definitions.exchanges.delete(exchange.name);

@@ -1,6 +1,7 @@
 import type { Message } from '../../message/message.js';
+import { SetMap } from '../set-map.js';
 import type { BindingSpec } from '../specs.js';
-import { type Matcher, SetMap } from './matcher.js';
+import type { Matcher } from './matcher.js';
 
 export class DirectMatcher<B extends BindingSpec> implements Matcher<B> {
   readonly #byKey = new SetMap<string, B>();

@@ -1,8 +1,9 @@
 import { type FieldTable, fingerprint, NO_FIELDS } from '../../message/field-value.js';
 import type { Message } from '../../message/message.js';
 import { Refusal } from '../refusal.js';
+import { SetMap } from '../set-map.js';
 import type { BindingSpec } from '../specs.js';
-import { type Matcher, SetMap } from './matcher.js';
+import type { Matcher } from './matcher.js';
 
 const MODES: readonly unknown[] = ['all', 'any', 'all-with-x', 'any-with-x'];
 
@@ -33,7 +34,8 @@ export class HeadersMatcher<B extends BindingSpec> implements Matcher<B> {
     const conditions = [...binding.arguments]
       .filter(([name]) => name !== 'x-match' && (mode.endsWith('-with-x') || !name.startsWith('x-')))
       .map(([name, value]): Condition => [name, value === null ? PRESENT : fingerprint(value)])
-      .sort((a, b) => this.#crowd(a) - this.#crowd(b));
+      // Filing a binding under its rarest condition keeps the lists of candidates short.
+      .sort((a, b) => this.#countFiledUnder(a) - this.#countFiledUnder(b));
     const needsAll = mode.startsWith('all');
     if (needsAll && conditions.length === 0) this.#unconditional.add(binding);
     const required = needsAll ? conditions.splice(1) : [];
@@ -69,7 +71,7 @@ export class HeadersMatcher<B extends BindingSpec> implements Matcher<B> {
     }
   }
 
-  #crowd([name, print]: Condition): number {
+  #countFiledUnder([name, print]: Condition): number {
     return this.#byName.get(name)?.get(print)?.size ?? 0;
   }
 }
