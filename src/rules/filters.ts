@@ -12,13 +12,13 @@ import type { Shape } from './shape.js';
 
 /** Longer keys and values are remembered by their hash. */
 const MAX_KEPT_LENGTH = 48;
-/** JSON can spell half of a pair, which would not come back from the store as it went in. */
+/** JSON can spell half of a surrogate pair, which would not come back from the store as it went in. */
 const SURROGATE = /\p{Surrogate}/u;
 
-/** An alarm is stored for every key, so it does without a larger body. */
+/** An alarm is stored for every key, so a body larger than this is left out of it. */
 const MAX_ALARM_BYTES = 64 * 1024;
 
-/** So that 0.3 is a whole 0.2 from 0.1, which as doubles it is not. */
+/** As doubles, 0.3 - 0.1 is just under 0.2, and must still count as a move of 0.2. */
 const TOLERANCE = 1 - 1e-9;
 
 const INTEGER = /^-?\d+$/;
@@ -34,7 +34,7 @@ export interface OnChange extends Keyed {
   readonly atLeastEveryMs: number;
 }
 
-/** What one rule has noted for one publish. A later part sees what an earlier one has noted. */
+/** The changes to the memory that one rule makes for one publish. A later part sees those of an earlier one. */
 export class Notes {
   readonly changes: Change[] = [];
   readonly #scope: PublishScope;
@@ -59,10 +59,14 @@ export class Notes {
 
   hasChanged({ space, key: shape, value: watched, by, atLeastEveryMs }: OnChange): boolean {
     const key = this.#keyOf(shape);
-    const value = summarize(watched.value(this.#scope), by !== undefined);
+    const value = toComparable(watched.value(this.#scope), by !== undefined);
     const last: Entry | undefined = this.#latest?.get(key) ?? this.#scope.memory.get(space, key);
     const hasChanged = !last || differs(last.value, value, by) || this.#now - last.at >= atLeastEveryMs;
-    if (hasChanged) this.#note({ space, key, at: this.#now, value });
+    if (hasChanged) {
+      const change = { space, key, at: this.#now, value };
+      this.changes.push(change);
+      this.#latest?.set(key, change);
+    }
     const note = last ? `was last sent as ${last.value}, and is ${value}` : 'is new';
     this.#scope.trace?.push({ step: 'onChange', note: `the key ${key} ${note}` });
     return hasChanged;
@@ -84,14 +88,9 @@ export class Notes {
     });
   }
 
-  #note(change: Change): void {
-    this.changes.push(change);
-    this.#latest?.set(change.key, change);
-  }
-
   #keyOf(shape: Shape<PublishScope>): string {
     const key = shape.value(this.#scope) ?? fail('its key is missing');
-    return compact(typeof key === 'string' || key instanceof Uint8Array ? key : toJsonText(key, true));
+    return shortForm(typeof key === 'string' || key instanceof Uint8Array ? key : toJsonText(key, true));
   }
 }
 
@@ -99,14 +98,14 @@ export class Notes {
  * A number stays one, so that it can be subtracted. With `by`, so does text that spells one. An integer that
  * a double would round is kept as its digits.
  */
-function summarize(value: unknown, readsText: boolean): number | string {
+function toComparable(value: unknown, readsText: boolean): number | string {
   if (value === undefined) fail('its value is missing');
   const given = readsText && value instanceof Buffer && value.length < 64 ? value.toString() : value;
   const number = typeof given === 'string' && !readsText ? undefined : numberOf(given);
   const isExact = typeof number === 'number' ? Number.isFinite(number) : Number.isSafeInteger(Number(number));
   if (isExact) return Number(number);
   if (typeof number === 'bigint') return String(number);
-  return compact(value instanceof Uint8Array ? value : toJsonText(value, true));
+  return shortForm(value instanceof Uint8Array ? value : toJsonText(value, true));
 }
 
 function differs(last: Entry['value'], value: number | string, by = 0): boolean {
@@ -116,7 +115,8 @@ function differs(last: Entry['value'], value: number | string, by = 0): boolean 
   return Math.abs(Number(BigInt(value) - BigInt(last))) >= by;
 }
 
-function compact(data: string | Uint8Array): string {
+/** The text itself, or its hash. */
+function shortForm(data: string | Uint8Array): string {
   if (typeof data === 'string' && data.length <= MAX_KEPT_LENGTH && !SURROGATE.test(data)) return data;
   spend(50);
   spendOn(data);

@@ -53,5 +53,5 @@ export class ScratchMemory implements Memory {
   }
 }
 
-/** It has nothing, and is given nothing. */
+/** For rules that remember nothing. It stays empty. */
 export const NO_MEMORY: Memory = new ScratchMemory();

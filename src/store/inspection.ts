@@ -28,18 +28,18 @@ export interface Inspection {
  */
 export async function inspect(path: string, inspection: Inspection, shownAs = path): Promise<void> {
   accessSync(path, constants.R_OK | constants.W_OK);
-  const problem = await problemWith(path, inspection, ATTEMPTS);
+  const problem = await runProgram(path, inspection, ATTEMPTS);
   if (problem === '') return;
   const advice = problem.startsWith('is damaged') ? `. ${RESTORE_ADVICE}` : '';
   throw new StoreError(`the store ${shownAs} ${problem}${advice}`);
 }
 
-function problemWith(path: string, inspection: Inspection, attempts: number): Promise<string> {
+function runProgram(path: string, inspection: Inspection, attempts: number): Promise<string> {
   return new Promise((resolve, reject) => {
     // Options meant for this process, such as a debugger's port, are not for that one.
     const env = { ...process.env, NODE_OPTIONS: '' };
     execFile(process.execPath, [PROGRAM, path, JSON.stringify(inspection)], { env }, (error, stdout) => {
-      if (error?.code === EXIT_CANNOT_READ && attempts > 1) resolve(problemWith(path, inspection, attempts - 1));
+      if (error?.code === EXIT_CANNOT_READ && attempts > 1) resolve(runProgram(path, inspection, attempts - 1));
       else if (!error || stdout) resolve(stdout);
       else if (error.signal === 'SIGBUS') resolve('is damaged: it is truncated, or cannot be read');
       else if (error.signal === 'SIGSEGV' || error.signal === 'SIGABRT')

@@ -90,11 +90,12 @@ async function rebuild(database: LmdbFile, source: string, journal: Buffer): Pro
   return {
     records: database.entryCount,
     strays: salvage.strays,
-    losses: [...describe(database, lostKeys.values()), ...losses],
+    losses: [...describeLost(database, lostKeys.values()), ...losses],
   };
 }
 
-function describe(database: LmdbFile, keys: Iterable<Buffer>): string[] {
+/** How many records each queue or table has lost, a phrase each. */
+function describeLost(database: LmdbFile, keys: Iterable<Buffer>): string[] {
   const reads: Pick<Storage, 'get' | 'keys'> = {
     get: (key) => contentOf(key, database.get(key) as Buffer),
     keys: (range) => database.keys(range),

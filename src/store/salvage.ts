@@ -19,17 +19,18 @@ interface Range {
   readonly end: Buffer;
 }
 
-export type Found = readonly [key: Buffer, value: Buffer];
+type StoredRecord = readonly [key: Buffer, value: Buffer];
 
 export class Salvage {
   /** Keys whose value fails its checksum, in every copy. */
-  readonly lostKeys: Buffer[] = [];
+  lostKeys: Buffer[] = [];
   /** How many parts of the index cannot be read. */
   unreadableParts = 0;
   /** How many records were found without the index. They may be out of date, or deleted since. */
   strays = 0;
   readonly #file: number;
   readonly #fileBytes: number;
+  /** The keys that the index does not lead to, which `#search` looks for. */
   readonly #holes: Range[] = [];
   #pageBytes = USUAL_PAGE_BYTES;
 
@@ -39,7 +40,7 @@ export class Salvage {
   }
 
   /** A key may come twice, and then the later value counts. */
-  *records(): Generator<Found> {
+  *records(): Generator<StoredRecord> {
     try {
       const { meta, isNewest } = this.#findMeta();
       const whole = { start: BEFORE_ALL, end: AFTER_ALL };
@@ -68,19 +69,19 @@ export class Salvage {
     return { meta, isNewest: metas.length > 1 && attempt(() => newestMeta(this.#read)) !== undefined };
   }
 
-  *#walk(number: number, range: Range, above: readonly number[]): Generator<Found> {
+  *#walk(number: number, range: Range, above: readonly number[]): Generator<StoredRecord> {
     const page = above.includes(number) ? undefined : attempt(() => this.#page(number));
     const children = page?.kind === PageLayout.branch ? attempt(() => childrenOf(page.nodes, range)) : undefined;
     if (children) for (const child of children) yield* this.#walk(child.number, child, [...above, number]);
     else if (page?.kind === PageLayout.leaf) yield* this.#leaf(page.nodes, range);
-    else this.#lose(range);
+    else this.#markUnreadable(range);
   }
 
-  *#leaf(nodes: readonly Buffer[], range: Range): Generator<Found> {
+  *#leaf(nodes: readonly Buffer[], range: Range): Generator<StoredRecord> {
     for (const node of nodes) {
       const record = this.#record(node);
       const key = attempt(() => keyOf(node));
-      if (!key || !holds(range, key)) this.#lose(range);
+      if (!key || !holds(range, key)) this.#markUnreadable(range);
       else if (record) yield record;
       else {
         this.lostKeys.push(key);
@@ -89,13 +90,14 @@ export class Salvage {
     }
   }
 
-  #lose(range: Range): void {
+  #markUnreadable(range: Range): void {
     if (this.#holes.includes(range)) return;
     this.#holes.push(range);
     this.unreadableParts++;
   }
 
-  *#search(newerThan: number): Generator<Found> {
+  /** Goes through every page for the latest copy of each key in a hole, or written after that transaction. */
+  *#search(newerThan: number): Generator<StoredRecord> {
     const latest = new Map<string, { transaction: number; number: number; slot: number }>();
     for (let number = 2; (number + 1) * this.#pageBytes <= this.#fileBytes; number++) {
       const page = attempt(() => this.#page(number));
@@ -110,11 +112,9 @@ export class Salvage {
       }
     }
     this.strays = latest.size;
-    const stillLost = this.lostKeys.filter((key) => !latest.has(key.toString('latin1')));
-    this.lostKeys.length = 0;
-    for (const key of stillLost) this.lostKeys.push(key);
+    this.lostKeys = this.lostKeys.filter((key) => !latest.has(key.toString('latin1')));
     for (const { number, slot } of latest.values())
-      yield this.#record(this.#page(number)?.nodes[slot] as Buffer) as Found;
+      yield this.#record(this.#page(number)?.nodes[slot] as Buffer) as StoredRecord;
   }
 
   #page(number: number): { kind: number; transaction: number; nodes: Buffer[] } | undefined {
@@ -131,7 +131,7 @@ export class Salvage {
     };
   }
 
-  #record(node: Buffer): Found | undefined {
+  #record(node: Buffer): StoredRecord | undefined {
     return attempt(() => {
       const key = keyOf(node);
       const size = node.readUInt32LE(0);

@@ -15,7 +15,7 @@ export interface Cell {
 }
 
 /** The parts of `range.macro(first, second, filter, step)`, of which `second` and `filter` may be left out. */
-export interface Loop {
+interface Loop {
   readonly range: Run;
   readonly first: Cell;
   readonly second: Cell | undefined;
@@ -37,7 +37,7 @@ export interface Macro {
 
 const ERROR_STEPS = 100;
 
-const existsOne = collector((results) => results.filter((result) => truth(result)).length === 1);
+const existsOne = collector((results) => results.filter((result) => isTrue(result)).length === 1);
 
 export const LOOPS = new Map<string, Macro>([
   ['all', { type: 'bool', variables: { 2: 1, 3: 2 }, fold: quantifier(false) }],
@@ -51,7 +51,7 @@ export const LOOPS = new Map<string, Macro>([
     {
       type: 'list',
       variables: { 2: 1 },
-      fold: collector((results, items) => items.filter((_, index) => truth(results[index]))),
+      fold: collector((results, items) => items.filter((_, index) => isTrue(results[index]))),
     },
   ],
   [
@@ -83,7 +83,7 @@ export function runLoop({ fold }: Macro, loop: Loop): Run {
     try {
       return fold(loop, scope, range, keys, (keys ?? (range as unknown[])).length);
     } finally {
-      // Or the last payload would stay in memory.
+      // The variables would otherwise keep the last payload in memory.
       loop.first.value = undefined;
       if (loop.second) loop.second.value = undefined;
     }
@@ -91,22 +91,28 @@ export function runLoop({ fold }: Macro, loop: Loop): Run {
 }
 
 /** Sets the variables for one round. With two, the first is the position or the key. */
-function enter({ first, second, cost }: Loop, range: unknown, keys: unknown[] | undefined, index: number): void {
+function bindVariables(
+  { first, second, cost }: Loop,
+  range: unknown,
+  keys: unknown[] | undefined,
+  index: number,
+): void {
   spend(cost);
   first.value = keys ? keys[index] : second ? BigInt(index) : (range as unknown[])[index];
   if (second) second.value = keys ? lookUp(range as Map<unknown, unknown>, keys[index]) : (range as unknown[])[index];
 }
 
+/** `exists` if `decisive` is true, and otherwise `all`. */
 function quantifier(decisive: boolean): Fold {
   return (loop, scope, range, keys, count) => {
     let result: unknown = !decisive;
     for (let index = 0; index < count; index++) {
-      enter(loop, range, keys, index);
-      const value = attempt(loop.step, scope);
+      bindVariables(loop, range, keys, index);
+      const value = valueOrError(loop.step, scope);
       if (value === decisive) return decisive;
       if (result === !decisive) result = value;
     }
-    return settle(result);
+    return toCondition(result);
   };
 }
 
@@ -116,8 +122,8 @@ function collector(finish: (results: unknown[], firsts: unknown[]) => unknown): 
     const results: unknown[] = [];
     const firsts: unknown[] = [];
     for (let index = 0; index < count; index++) {
-      enter(loop, range, keys, index);
-      const isTaken = loop.filter ? settle(loop.filter(scope)) : true;
+      bindVariables(loop, range, keys, index);
+      const isTaken = loop.filter ? toCondition(loop.filter(scope)) : true;
       if (isTaken === false) continue;
       const result = isTaken && loop.step(scope);
       if (result === undefined) return undefined;
@@ -128,22 +134,22 @@ function collector(finish: (results: unknown[], firsts: unknown[]) => unknown): 
   };
 }
 
-function truth(value: unknown): boolean {
-  return settle(value) === true;
+function isTrue(value: unknown): boolean {
+  return toCondition(value) === true;
 }
 
 /** `||` if `decisive` is true, and otherwise `&&`. Either side can decide, even if the other is an error or missing. */
-export function logic(decisive: boolean, left: Run, right: Run): Run {
+export function logical(decisive: boolean, left: Run, right: Run): Run {
   return (scope) => {
-    const a = attempt(left, scope);
+    const a = valueOrError(left, scope);
     if (a === decisive) return decisive;
-    if (a === !decisive) return settle(right(scope));
-    return attempt(right, scope) === decisive ? decisive : settle(a);
+    if (a === !decisive) return toCondition(right(scope));
+    return valueOrError(right, scope) === decisive ? decisive : toCondition(a);
   };
 }
 
 /** Returns an error in place of throwing it, for as long as another operand may still decide. */
-function attempt(run: Run, scope: unknown): unknown {
+function valueOrError(run: Run, scope: unknown): unknown {
   try {
     return run(scope);
   } catch (error) {
@@ -154,7 +160,7 @@ function attempt(run: Run, scope: unknown): unknown {
 }
 
 /** A condition is true, false or missing, and anything else is an error. */
-export function settle(value: unknown): boolean | undefined {
+export function toCondition(value: unknown): boolean | undefined {
   if (typeof value === 'boolean' || value === undefined) return value;
   if (value instanceof RuleError) throw value;
   return value === null ? undefined : fail(`expected true or false, but found ${typeOf(value)}`);

@@ -5,7 +5,7 @@ import { Timestamp } from '../cel/time.js';
 import { bufferOf, isMapping, keysOf, lookUp, Optional, spell, Uint } from '../cel/values.js';
 import { library } from '../library.js';
 import { fail } from '../rule-error.js';
-import { adopt, type Codec, guarded } from './codec.js';
+import { adopt, asRuleError, type Codec } from './codec.js';
 
 export function cborCodec(): Codec {
   const { decode, encode, Tag } = library('cbor2') as typeof import('cbor2');
@@ -18,11 +18,11 @@ export function cborCodec(): Codec {
     decode(bytes, { limits: { nesting } }) {
       // Any byte may be a whole item.
       spend(bytes.length * 2);
-      const decoded = guarded('the payload is not CBOR', () => decode(bytes, { preferMap: true }));
+      const decoded = asRuleError('the payload is not CBOR', () => decode(bytes, { preferMap: true }));
       return adopt(decoded, nesting, contentOf);
     },
     encode: (value) =>
-      bufferOf(guarded('CBOR cannot hold it', () => encode(toNative(value, (pairs) => new Map(pairs))))),
+      bufferOf(asRuleError('CBOR cannot hold it', () => encode(toNative(value, (pairs) => new Map(pairs))))),
   };
 }
 
@@ -32,11 +32,13 @@ export function msgpackCodec(): Codec {
   return {
     contentType: 'application/msgpack',
     decode(bytes, { limits: { nesting } }) {
-      const decoded = guarded('the payload is not MessagePack', () => decode(checkLengths(bytes), options));
+      const decoded = asRuleError('the payload is not MessagePack', () => decode(checkLengths(bytes), options));
       return adopt(decoded, nesting, (extension) => ({ ...extension }));
     },
     encode: (value) =>
-      Buffer.from(guarded('MessagePack cannot hold it', () => encode(toNative(value, Object.fromEntries), options))),
+      Buffer.from(
+        asRuleError('MessagePack cannot hold it', () => encode(toNative(value, Object.fromEntries), options)),
+      ),
   };
 }
 
@@ -44,18 +46,18 @@ export function msgpackCodec(): Codec {
 const LENGTH_BYTES = '00001241240000000000000001242424';
 const FIXED_BYTES = [0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 2, 3, 5, 9, 17];
 
-/** The library makes room for a list on its header's word alone, so a few KB of headers could ask for gigabytes. */
+/** The library allocates a list at the length that its header claims, so a few KB of headers could ask for gigabytes. */
 function checkLengths(bytes: Buffer): Buffer {
-  for (let at = 0, owed = 1; owed > 0; owed--) {
-    if (owed > bytes.length - at) fail('the payload is not MessagePack (it ends too soon)');
+  for (let at = 0, itemsLeft = 1; itemsLeft > 0; itemsLeft--) {
+    if (itemsLeft > bytes.length - at) fail('the payload is not MessagePack (it ends too soon)');
     spend(1);
     const head = bytes[at++] as number;
     if (head < 0x80 || head >= 0xe0) continue;
     const width = head < 0xc0 ? 0 : Number(LENGTH_BYTES[head - 0xc0]);
     const length = width > 0 ? bytes.readUIntBE(at, width) : head < 0xc0 ? head & (head < 0xa0 ? 0x0f : 0x1f) : 0;
     at += width + (FIXED_BYTES[head - 0xc0] ?? 0);
-    if (head < 0x90 || head >= 0xde) owed += length * 2;
-    else if (head < 0xa0 || head >= 0xdc) owed += length;
+    if (head < 0x90 || head >= 0xde) itemsLeft += length * 2;
+    else if (head < 0xa0 || head >= 0xdc) itemsLeft += length;
     else at += length;
   }
   return bytes;

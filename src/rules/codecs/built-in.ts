@@ -8,7 +8,7 @@ import { sparkplugCodec } from './sparkplug.js';
 
 const GZIP_STEPS = 500;
 
-export const JSON_CODEC: Codec = {
+const JSON_CODEC: Codec = {
   contentType: 'application/json',
   decode: (bytes, { limits }) => parseJson(bytes, limits.nesting),
   encode: (value) => Buffer.from(toJsonText(value)),

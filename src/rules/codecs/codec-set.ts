@@ -1,4 +1,4 @@
-import { type Compiled, valuesOf } from '../cel/compiler.js';
+import { type Compiled, valuesOf } from '../cel/closures.js';
 import { isMapping } from '../cel/values.js';
 import { fail, SettingError } from '../rule-error.js';
 import { BUILT_IN_CODECS } from './built-in.js';

@@ -41,7 +41,7 @@ export function toInput(value: unknown): Buffer {
 }
 
 /** Turns whatever a library throws at bad input into a `RuleError` that starts with `problem`. */
-export function guarded<T>(problem: string, work: () => T): T {
+export function asRuleError<T>(problem: string, work: () => T): T {
   try {
     return work();
   } catch (error) {

@@ -7,7 +7,7 @@ import { SECOND, Timestamp } from '../cel/time.js';
 import { bufferOf, fromInteger, isMapping, keysOf, lookUp, numberOf, spell, toKey, typeOf } from '../cel/values.js';
 import { library } from '../library.js';
 import { fail, SettingError } from '../rule-error.js';
-import { type Codec, fromFloat, guarded } from './codec.js';
+import { asRuleError, type Codec, fromFloat } from './codec.js';
 
 type Fields = Record<string, unknown>;
 
@@ -33,11 +33,11 @@ export function protobufCodec(file: string, typeName: string, read: (name: strin
 
 export function decodeMessage(type: Type, bytes: Buffer, problem: string): Fields {
   spend(bytes.length / 2);
-  return guarded(problem, () => type.decode(bytes) as unknown as Fields);
+  return asRuleError(problem, () => type.decode(bytes) as unknown as Fields);
 }
 
 export function encodeMessage(type: Type, fields: object): Buffer {
-  return bufferOf(guarded(`it is not a ${type.name}`, () => type.encode(type.fromObject(fields)).finish()));
+  return bufferOf(asRuleError(`it is not a ${type.name}`, () => type.encode(type.fromObject(fields)).finish()));
 }
 
 export function fromLong({ low, high, unsigned }: Long): bigint {

@@ -20,7 +20,7 @@ const MAX_MS = 250;
 /** Node has it, but only the DOM's types declare it. */
 declare const WebAssembly: Record<'Module' | 'Instance' | 'Memory', new (...args: unknown[]) => object>;
 
-/** Gives the engine's own code. */
+/** Reads the engine's WebAssembly file, since `rules` does no I/O. */
 export type ReadFile = (path: string) => Buffer;
 
 let compiled: object | undefined;
@@ -66,7 +66,7 @@ export class Sandbox {
     const context = newContext(this.#read);
     context.runtime.setMaxStackSize(STACK_BYTES);
     const main = context.unwrapResult(context.evalCode(this.#source, this.#fileName, { type: 'global' }));
-    // The count runs on from call to call, so even the shortest may be asked once.
+    // QuickJS's count of operations carries over between calls, so even the shortest call may be polled once.
     context.runtime.setInterruptHandler(
       () => ++this.#polls * STEPS_PER_POLL > stepsLeft() || (this.#polls > 1 && performance.now() > this.#deadline),
     );

@@ -46,7 +46,7 @@ export const SCHEMA = `syntax = "proto2";
   }
   message Parameter { optional string name = 1; optional uint32 datatype = 2; ${values(3)} }`;
 
-/** Any message of the schema. A field that was sent is its own, and the rest are inherited defaults. */
+/** Any message of the schema. A field that was sent is an own property, and the rest are inherited defaults. */
 export interface Wire {
   readonly [field: string]: unknown;
   readonly name?: string;

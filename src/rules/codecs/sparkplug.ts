@@ -37,7 +37,7 @@ export function sparkplugCodec(): Codec {
       const [, group, kind, node, device = ''] = TOPIC.exec(topic) ?? [];
       const birth = kind === undefined || kind === 'BIRTH' ? undefined : birthOf(memory, `${group}/${node}${device}`);
       const metrics = readMetrics(payload, '', (key) => birth?.get(key));
-      return Object.assign(present(payload, ['timestamp', 'seq', 'uuid', 'body']), { metrics });
+      return Object.assign(addSentFields(payload, ['timestamp', 'seq', 'uuid', 'body']), { metrics });
     },
     encode: (value) => encodeMessage(type, writePayload(value)),
   };
@@ -90,7 +90,7 @@ function readMetrics({ metrics = [] }: Wire, prefix: string, find: (key: bigint 
     const name = metric.name || (declared as Declared)[0].slice(prefix.length);
     const datatype = metric.datatype || declared?.[1] || 0;
     const { templateValue: template, properties } = metric;
-    const read = present(metric, ['alias', 'timestamp', 'isHistorical', 'isTransient'], {
+    const read = addSentFields(metric, ['alias', 'timestamp', 'isHistorical', 'isTransient'], {
       name,
       type: DATA_TYPES[datatype] ?? 'Unknown',
       value: template
@@ -104,11 +104,15 @@ function readMetrics({ metrics = [] }: Wire, prefix: string, find: (key: bigint 
 
 function readTemplate(template: Wire, metrics: unknown): Record<string, unknown> {
   const parameters = new Map(template.parameters?.map((given) => [given.name, readValue(given, given.datatype ?? 0)]));
-  return present(template, ['version', 'templateRef', 'isDefinition'], { metrics, parameters });
+  return addSentFields(template, ['version', 'templateRef', 'isDefinition'], { metrics, parameters });
 }
 
 /** Adds those of the named fields that were sent. */
-function present(wire: Wire, names: readonly string[], fields: Record<string, unknown> = {}): Record<string, unknown> {
+function addSentFields(
+  wire: Wire,
+  names: readonly string[],
+  fields: Record<string, unknown> = {},
+): Record<string, unknown> {
   for (const name of names) {
     if (!Object.hasOwn(wire, name)) continue;
     const value = wire[name];

@@ -101,21 +101,21 @@ function shift(by: bigint): bigint {
   return by < 0n ? fail('the shift is negative') : by > 64n ? 64n : by;
 }
 
-/** A reading that failed is null, and is passed over. */
-function readings(list: unknown[]): unknown[] {
+/** A sensor that has failed gives null. Text that spells a number becomes that number. */
+function withoutNulls(list: unknown[]): unknown[] {
   spend(list.length * 4);
   return list.flatMap((item) => (item === null ? [] : [typeof item === 'string' ? (numberOf(item) ?? item) : item]));
 }
 
 function extreme(list: unknown[], sign: number): unknown {
-  const [first, ...others] = readings(list);
+  const [first, ...others] = withoutNulls(list);
   return others.reduce((best, item) => (ordered(item, best) * sign > 0 ? item : best), first);
 }
 
 function sum(list: unknown[]): unknown {
   const add = (total: unknown, item: unknown): unknown =>
     numberOf(item) === undefined ? mismatch('+', total, item) : calculate('+', total, item);
-  return readings(list).reduce(add, 0n);
+  return withoutNulls(list).reduce(add, 0n);
 }
 
 function flatten(list: unknown[], depth: number, into: unknown[]): unknown[] {
