@@ -137,8 +137,19 @@ export function deleteQueue(writer: ChannelWriter, method: Method<'queue.delete'
   const messageCount = queue.depth + queue.delayed;
   if (method.ifEmpty && messageCount > 0) throw new Refusal('PRECONDITION_FAILED', `${it} not empty`);
   if (method.ifUnused && queue.consumerCount > 0) throw new Refusal('PRECONDITION_FAILED', `${it} in use`);
-  session.broker.topology.deleteQueue(queue);
-  writer.answer(method, 'queue.delete-ok', { messageCount }, ifDurable(queue, 'attempt'));
+  session.broker.topology.deleteQueueSilently(queue);
+  // As in RabbitMQ, `basic.cancel` follows the answer: a client may close its channel as soon as it is cancelled.
+  const finish = (): void => {
+    writer.answer(method, 'queue.delete-ok', { messageCount });
+    queue.cancelConsumers();
+  };
+  if (!queue.spec.durable || method.noWait) {
+    finish();
+    return;
+  }
+  writer.afterCommit(finish);
+  // `finish` is not called if this connection ends first.
+  session.broker.storage.whenDurable(() => queue.cancelConsumers());
 }
 
 /** @throws Refusal */

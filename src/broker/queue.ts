@@ -301,11 +301,15 @@ export class Queue implements Destination {
     this.#cancelExpiry?.();
   }
 
+  /** `cancelConsumers` must follow. */
   destroy(): void {
     this.isDeleted = true;
     this.stop();
     this.retries?.destroy();
     this.backlog.destroy();
+  }
+
+  cancelConsumers(): void {
     for (const consumer of [...this.#consumers.all]) {
       this.#consumers.remove(consumer);
       consumer.cancelled();

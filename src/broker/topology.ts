@@ -118,6 +118,12 @@ export class Topology {
 
   deleteQueue(queue: Queue): void {
     if (queue.isDeleted) return;
+    this.deleteQueueSilently(queue);
+    queue.cancelConsumers();
+  }
+
+  /** Leaves it to the caller to tell the queue's consumers, with `cancelConsumers`. */
+  deleteQueueSilently(queue: Queue): void {
     for (const binding of this.router.bindingsTo(queue)) this.unbind(binding);
     this.router.queues.delete(queue.name);
     if (isStored(queue)) this.#definitions.queues.delete(queue.name);

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
-import { WireClient } from '../../support/amqp-wire.js';
+import { frames, WireClient } from '../../support/amqp-wire.js';
 import { amqpChannel, amqpConnection, bodies, consume, drain } from '../../support/clients.js';
 import { runGateway } from '../../support/gateway.js';
 
@@ -140,3 +140,22 @@ test.each(['x-message-ttl', 'x-max-length'])(
     await expect.poll(() => bodies(got)).toEqual(sent);
   },
 );
+
+test.each([true, false])('a deleted queue cancels its consumer after delete-ok (durable: %s)', async (durable) => {
+  const client = await WireClient.open((await runGateway()).port('amqp'));
+  await client.call(1, 'queue.declare', { queue: 'q', durable });
+  await client.call(1, 'basic.consume', { queue: 'q', consumerTag: 'c' });
+  client.socket.write(Buffer.concat([frames(1, 'queue.delete', { queue: 'q' }), frames(1, 'basic.qos')]));
+  for (const name of ['queue.delete-ok', 'basic.cancel', 'basic.qos-ok'])
+    expect((await client.next(1)).name).toBe(name);
+});
+
+test('a consumer is cancelled though the connection that deleted its queue ends before the answer', async () => {
+  const port = (await runGateway('queues: { q: {} }')).port('amqp');
+  const [consumer, deleter] = [await WireClient.open(port), await WireClient.open(port)];
+  await consumer.call(1, 'basic.consume', { queue: 'q', consumerTag: 'c' });
+  // Channel 2 is not open, so this closes the connection.
+  deleter.socket.write(Buffer.concat([frames(1, 'queue.delete', { queue: 'q' }), frames(2, 'basic.qos')]));
+  expect((await deleter.next(1)).name).toBe('connection.close');
+  expect(await consumer.next(1)).toMatchObject({ name: 'basic.cancel', consumerTag: 'c' });
+});
