@@ -23,8 +23,8 @@ const DIFFERENCES = [
   /indexof_binary_both_invalid_arguments|replace_ternary_invalid_argument_4|split_binary_invalid_argument_2/,
   // Whatever a device sends in place of a map has no fields.
   /map_null_entry_no_such_key|map_present_key_invalid_field/,
-  // trim() takes a byte order mark, and format() rounds halves up and gives a time its milliseconds.
-  /unicode_no_trim|timestamp support for|support for timestamp|list support for string|halfway_truncate/,
+  // trim() takes a byte order mark, and format() gives a time its milliseconds.
+  /unicode_no_trim|timestamp support for|support for timestamp|list support for string/,
   // The parser lacks .5, `quoted` fields, [?a], br'' and UTF-8 in b''.
   /\/not_gt_double$|quoted_map_fields|optional_chaining_1[2-6]|map_optional_entry_has|bytes_literals\/(upper_)?raw/,
   /self_eval_bytes_escape|\/eq_bytes$|\/not_ne_bytes$/,
@@ -84,4 +84,20 @@ test.each(SUITES)('%s', (name) => {
       : plain(fromProto(given.value ?? given.typedResult?.result ?? { boolValue: true }));
     expect(run(given), `${path}: ${given.expr}`).toEqual(wanted);
   }
+});
+
+test.each([
+  ['%.1f', '1.25', '1.2'],
+  ['%.1f', '-1.25', '-1.2'],
+  ['%.1f', '1.75', '1.8'],
+  ['%.1f', '0.45', '0.5'],
+  ['%.1f', '1.2500000000000002', '1.3'],
+  ['%.0f', '20.5', '20'],
+  ['%.1f', '9007199254740993', '9007199254740993.0'],
+  ['%.0f', '1e21', '1000000000000000000000'],
+  ['%.1e', '1250.0', '1.2e+03'],
+  ['%.0e', '2.5', '2e+00'],
+  ['%.1e', '1251.0', '1.3e+03'],
+])('format rounds only an exact half to the even digit: %s of %s is %s', (layout, number, text) => {
+  expect(run({ expr: `"${layout}".format([${number}])` })).toBe(text);
 });
