@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Grants } from '../../../src/auth/grants.js';
 import { role } from '../../support/auth.js';
@@ -88,9 +89,44 @@ test('an AMQP pattern may have a lookahead', () => {
   expect(['orders', 'amq.topic'].map((name) => backend.mayAccess('write', name))).toEqual([true, false]);
 });
 
-test('a name cannot make a pattern backtrack for long', () => {
-  const backend = grants(amqp('^${client.username}-(\\w+\\.?)+$'));
+test('patterns with a lookahead match what they do in JavaScript', () => {
+  const quantifier = fc.constantFrom('', '', '', '*', '+', '?', '{2}', '{1,2}?');
+  const atom = fc.constantFrom('a', 'b', '.', '\\.', '[^a]', '[(|b]', '\\w', '\\x61', '\\u0062', '}');
+  const { pattern } = fc.letrec((tie) => ({
+    term: fc.oneof(
+      { maxDepth: 3 },
+      fc.tuple(atom, quantifier).map((parts) => parts.join('')),
+      fc.constantFrom('^', '$', '\\b', '|'),
+      fc.tuple(fc.constantFrom('(?=', '(?!'), tie('pattern')).map((parts) => `${parts.join('')})`),
+      fc
+        .tuple(fc.constantFrom('(', '(?:'), tie('pattern'), fc.constant(')'), quantifier)
+        .map((parts) => parts.join('')),
+    ),
+    pattern: fc.array(tie('term'), { maxLength: 4 }).map((terms) => terms.join('')),
+  }));
+  const names = fc.array(fc.string({ unit: fc.constantFrom(...'ab.}'), maxLength: 6 }), { minLength: 10 });
+  const agrees = (before, ahead, after, tried) => {
+    const source = `${before}(?!${ahead})${after}`;
+    const backend = grants(amqp(source));
+    expect(
+      tried.filter((name) => backend.mayAccess('write', name)),
+      source,
+    ).toEqual(tried.filter((name) => new RegExp(source).test(name)));
+  };
+  fc.assert(fc.property(pattern, pattern, pattern, names, agrees), {
+    seed: 1,
+    numRuns: Number(process.env.FUZZ_RUNS ?? 500),
+  });
+});
+
+test.each([
+  ['plain', '^${client.username}-(\\w+\\.?)+$', true],
+  ['with a lookahead', '^(?!amq\\.)${client.username}-(\\w+\\.?)+$', true],
+  ['with a back-reference', '^(d)\\1?ev1-(\\w+\\.?)+$', false],
+])('a name cannot make a pattern backtrack for long: %s', (_, pattern, grantsAfterwards) => {
+  const backend = grants(amqp(pattern));
   const startedAt = performance.now();
   expect(['', '!'].map((end) => backend.mayAccess('write', `dev1-${'a'.repeat(32)}${end}`))).toEqual([true, false]);
   expect(performance.now() - startedAt).toBeLessThan(2000);
+  expect(backend.mayAccess('write', 'dev1-a')).toBe(grantsAfterwards);
 });
