@@ -17,6 +17,7 @@ queues:
     maxLength: 100000
     bindings:
       - { exchange: tasmota, filter: stat/+/+ }
+      - { exchange: tasmota, filter: tele/+/RESULT } # events, such as an infrared code
   tasmota.alerts:
     maxPriority: 10
     bindings:
@@ -87,6 +88,9 @@ tests:
     routingKey: alert.offline.plug-1
   - topic: stat/plug-1/POWER
     payload: "ON"
+    queues: [tasmota.results]
+  - topic: tele/hall/RESULT
+    payload: { IrReceived: { Protocol: NEC, Bits: 32, Data: "0x00FF00FF" } }
     queues: [tasmota.results]
 
 # listeners: [mqtt://0.0.0.0:1883, amqp://127.0.0.1:5672, http://127.0.0.1:9672]
