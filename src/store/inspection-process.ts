@@ -26,7 +26,8 @@ async function problemWith(path: string, { budgetMs, isThorough = false, copyTo 
   const { size } = statSync(path);
   const isShort = size < fileBytes;
   if (isShort && !header.isOpen) return `is damaged: it is truncated to ${size} of ${fileBytes} bytes`;
-  checkRecords(database, isShort || isThorough ? Infinity : performance.now() + budgetMs, isShort || isThorough);
+  // Reading every record then shows whether a missing page was in use. A bad checksum is no reason to refuse a start.
+  checkRecords(database, isShort || isThorough ? Infinity : performance.now() + budgetMs, isThorough);
   if (budgetMs > 0) checkFreeList(path);
   try {
     if (copyTo) await database.copyTo(copyTo);

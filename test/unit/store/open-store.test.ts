@@ -66,6 +66,18 @@ describe('opening a store', () => {
     expect((await openCore({}, { directory })).queue('q').depth).toBe(BODIES.length);
   });
 
+  it('starts with a flipped bit after a crash that left free pages at the end unwritten', async () => {
+    const directory = await (await filled()).crashImage();
+    edit(join(directory, 'causeway.mdb'), (bytes) => {
+      const lastPageNumber = newestMeta(bytes) + 144;
+      bytes.writeUInt32LE(bytes.length / bytes.readUInt32LE(48) + 1, lastPageNumber);
+      flipBit(bytes);
+    });
+    const { queue, store } = await openCore({}, { directory });
+    expect(takeAll(queue('q')).length).toBeGreaterThan(BODIES.length - 300);
+    expect(store.damagedRecords).toBe(1);
+  });
+
   it('refuses one that was truncated after a crash', async () => {
     const directory = await (await filled()).crashImage();
     const path = join(directory, 'causeway.mdb');
