@@ -1,6 +1,6 @@
-import { existsSync, mkdirSync, rmSync, statSync } from 'node:fs';
+import { existsSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { JOURNAL_FILE, STORE_FILE, writeWhole } from './data-directory.js';
+import { createDirectory, JOURNAL_FILE, STORE_FILE, writeWhole } from './data-directory.js';
 import { endOfOvertaking, type Header, headerChange, readHeader, withoutOvertaken } from './header.js';
 import { inspect } from './inspection.js';
 import { replay } from './journal.js';
@@ -62,7 +62,7 @@ export function storeIn(directory: string): string {
 export async function writeStore(target: string, write: (draft: string) => Promise<void>): Promise<number> {
   const path = join(target, STORE_FILE);
   if (existsSync(path)) throw new StoreError(`${path} exists already: choose a directory without a store`);
-  mkdirSync(target, { recursive: true, mode: 0o700 });
+  createDirectory(target);
   await writeWhole(path, write);
   return statSync(path).size;
 }

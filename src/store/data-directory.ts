@@ -9,7 +9,7 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { flushDirectory, flushFile } from './file-system.js';
 import { StoreError } from './store-error.js';
 
@@ -22,9 +22,17 @@ const MAX_DAMAGED_FILES = 256;
 /** Options for lmdb. */
 export const PRIVATE_FILE = { noSubdir: true, permissionsMode: 0o600 };
 
+/** Flushes the name of each directory that it creates, or a power cut could take a new store away with it. */
+export function createDirectory(directory: string): void {
+  const path = resolve(directory);
+  const first = mkdirSync(path, { recursive: true, mode: 0o700 });
+  if (first === undefined) return;
+  for (let created = path; created.startsWith(first); created = dirname(created)) flushDirectory(dirname(created));
+}
+
 /** Creates the directory, private to its owner. One that holds other things too keeps its mode. */
 export function prepareDirectory(directory: string): void {
-  mkdirSync(directory, { recursive: true, mode: 0o700 });
+  createDirectory(directory);
   const isOurs = readdirSync(directory).every((name) => name.startsWith(STORE_FILE) || name.startsWith(LOCK_FILE));
   try {
     if (isOurs) chmodSync(directory, 0o700);

@@ -68,6 +68,10 @@ it('writes each acknowledgement only after the fsync of its message has returned
     );
     return basename(Buffer.from(/"(.*)"/.exec(opened.text)[1].replaceAll('\\x', ''), 'hex').toString());
   };
+  const flushed = all.filter(({ text }) => /^fsync\(\d+.*= 0/.test(text)).map(fileOf);
+  expect(flushed, 'the new data directory, and the one that names it').toEqual(
+    expect.arrayContaining(['data', basename(directory)]),
+  );
   const next = (line, test) => all.find(({ began, text }) => began > line && test(text));
   for (const [body, bytes] of acknowledgements) {
     const written = next(0, (text) => text.includes(hex(body)));
