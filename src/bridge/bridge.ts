@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { Table } from '../broker/table.js';
 import { Backoff } from '../monitor/backoff.js';
+import { QueueReader } from '../mqtt/downlink/queue-reader.js';
 import type { DownlinkRule } from '../rules/downlink-rule.js';
 import { type BridgeOptions, type Level, VERSIONS } from './bridge-options.js';
 import { type BridgeState, Connection } from './connection.js';
@@ -9,7 +10,6 @@ import { causeOf, isHangUp, isUnsupportedVersion } from './dial.js';
 import { Echoes } from './echoes.js';
 import { BridgeReport } from './report.js';
 import { Sender } from './sender.js';
-import { Source } from './source.js';
 import { Subscriptions } from './subscriptions.js';
 
 /** After a connection that lasted this long, the next attempt comes soon. */
@@ -38,11 +38,11 @@ export class Bridge {
   readonly #defaultClientId: string;
   /** Unset while the bridge is stopped. */
   #options: BridgeOptions | undefined;
-  #sources: Source[] = [];
+  #readers: QueueReader[] = [];
   #connection: Connection | undefined;
   /** Set from the start of an attempt to the end of its connection. */
   #attempt: Promise<void> | undefined;
-  #firstSource = 0;
+  #firstReader = 0;
 
   constructor({ broker, uplink, instanceId }: BridgeServices, name: string) {
     const table = new Table(broker.storage, `bridge.${name}`);
@@ -110,21 +110,22 @@ export class Bridge {
 
   #consume(rules: readonly DownlinkRule[]): void {
     const { broker, sender } = this.#state;
-    for (const source of this.#sources) source.stop();
-    this.#sources = rules.map(
+    for (const reader of this.#readers) reader.stop();
+    this.#readers = rules.map(
       (rule) =>
-        new Source(broker, rule, {
+        new QueueReader(broker, rule.queue, {
           hasRoom: () => this.#connection?.takesCommands === true && sender.hasRoom,
           send: (delivery) => this.#connection?.send(delivery, rule),
         }),
     );
+    for (const reader of this.#readers) reader.start();
   }
 
-  /** The sources take turns at being first, so that a busy queue does not keep the window to itself. */
+  /** The readers take turns at being first, so that a busy queue does not keep the window to itself. */
   #wake(): void {
-    const sources = this.#sources;
-    this.#firstSource++;
-    for (const index of sources.keys()) sources[(this.#firstSource + index) % sources.length]?.resume();
+    const readers = this.#readers;
+    this.#firstReader++;
+    for (const index of readers.keys()) readers[(this.#firstReader + index) % readers.length]?.resume();
   }
 
   #connect(): void {

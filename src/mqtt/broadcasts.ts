@@ -6,7 +6,7 @@ import type { Scheduler } from '../monitor/scheduler.js';
 import type { Command } from './downlink/command.js';
 import { decodePublication, encodePublication, type Publication, sizeOfPublication } from './publication.js';
 import type { Session } from './session/session.js';
-import { Group, type Subscriptions } from './session/subscriptions.js';
+import { SharedSubscription, type Subscriptions } from './session/subscriptions.js';
 
 /** So many copies can be made within one turn. */
 const MAX_COPIES_AT_ONCE = 2000;
@@ -175,7 +175,7 @@ export class Broadcasts {
     yield matches.length / 100;
     for (const match of matches) {
       // A shared subscription had its copy at once.
-      yield match instanceof Group ? 0 : 0.05 + match.session.catchUp();
+      yield match instanceof SharedSubscription ? 0 : 0.05 + match.session.catchUp();
     }
   }
 }

@@ -9,14 +9,14 @@ import { addressed, type Origin, type Publication, publishOf, sizeOfPublication 
 import type { LostCopy } from './session/kept-copies.js';
 import type { MessageSource, Session } from './session/session.js';
 import {
-  Group,
   type Match,
   matchingAmong,
   type Recipient,
   recipientsOf,
+  SharedSubscription,
   Subscriptions,
 } from './session/subscriptions.js';
-import { guarded } from './stored/guarded.js';
+import { readOrSkip } from './stored/read-or-skip.js';
 
 /** A copy for a subscriber costs about so much of a publish. */
 const COPY_COST = 1 / 8;
@@ -64,7 +64,7 @@ export class FanOut implements MessageSource {
   handOut(handout: Handout, matches: readonly Match<Session>[], publisher?: Session): readonly Recipient<Session>[] {
     const { publication, command, retainedSerial } = handout;
     const isBroadcast = this.broadcasts.isNeededFor(matches.length);
-    const first = isBroadcast ? matches.filter((match) => match instanceof Group) : matches;
+    const first = isBroadcast ? matches.filter((match) => match instanceof SharedSubscription) : matches;
     const recipients = recipientsOf(first, publication, publisher, retainedSerial);
     const away = recipients.reduce((sum, { session }) => sum + Number(!session.isOnline), 0);
     for (const recipient of recipients) {
@@ -95,9 +95,13 @@ export class FanOut implements MessageSource {
   }
 
   /** For a replay: gives a message to one session or group, and to no one else. Returns why not, if it cannot. */
-  deliverTo(target: Session | Group<Session>, publication: Publication, publisher?: Device): string | undefined {
+  deliverTo(
+    target: Session | SharedSubscription<Session>,
+    publication: Publication,
+    publisher?: Device,
+  ): string | undefined {
     const matches =
-      target instanceof Group ? [target] : matchingAmong(target.subscriptions.values(), publication.topic);
+      target instanceof SharedSubscription ? [target] : matchingAmong(target.subscriptions.values(), publication.topic);
     const [recipient] = recipientsOf(matches, publication, undefined);
     if (!recipient)
       return matches.length === 0
@@ -149,9 +153,9 @@ export class FanOut implements MessageSource {
       if (missedBy.length < MAX_SET_ASIDE) missedBy.push(destinationOf(session.id, copy));
     } else {
       this.#lose(session.id, { publication: copy, command, loss: LOSSES.slow });
-      // It was promised every message for as long as its session lasts.
+      // A session may not skip a QoS 1 or 2 message, so it has to end.
       const { connection } = session;
-      if (copy.qos > 0) queueMicrotask(() => session.connection === connection && session.giveUp());
+      if (copy.qos > 0) queueMicrotask(() => session.connection === connection && session.disconnectAsSlow());
     }
   }
 
@@ -202,7 +206,7 @@ export class FanOut implements MessageSource {
       return false;
     const { session } = recipient;
     // A command that is stored in a session leaves its queue, and needs its origin from then on.
-    const origin = command ? guarded(this.#broker.monitor, () => originOf(command)) : publication.origin;
+    const origin = command ? readOrSkip(this.#broker.monitor, () => originOf(command)) : publication.origin;
     const copy = copyFor(recipient, { ...publication, origin }, publication.share?.publisher);
     return session.loadWith(sizeOfPublication(copy)) <= MAX_TAKEOVER_LOAD && session.offer(copy, false, command);
   }

@@ -4,7 +4,7 @@ import type { Device, DeviceProperties, DevicePublish } from '../message/device-
 import { Message } from '../message/message.js';
 import { writeString } from './wire/fields.js';
 import { decodeForwarded, encodeForwarded, type Pair } from './wire/properties.js';
-import type { QoS } from './wire/protocol.js';
+import { NO_BYTES, type QoS } from './wire/protocol.js';
 
 /** Where a command came from, so that it can still be dead-lettered after it has left its queue. */
 export interface Origin {
@@ -38,6 +38,12 @@ export interface Publication {
 }
 
 export const NO_IDENTIFIERS: readonly number[] = [];
+
+/** A message of the gateway's own, with no properties. */
+export function plainPublication(topic: string, payload: Buffer, qos: QoS = 0): Publication {
+  const plain = { properties: NO_BYTES, expiresAt: Infinity, identifiers: NO_IDENTIFIERS, origin: undefined };
+  return { topic, payload, qos, retain: false, ...plain };
+}
 
 /** The copy that one subscriber gets. */
 export function addressed(
@@ -119,7 +125,7 @@ const Flag = { RETAIN: 1, RESHAPED: 2 } as const;
 const slab = new ByteWriter(64 * 1024);
 
 /**
- * The stored form. `note` is any JSON that the keeper wants back.
+ * The stored form. `note` is any JSON that the caller wants back.
  *
  *     qos u8, flags u8, expiresAt f64, topic, properties, note, identifier count u32, identifiers u32...,
  *     origin queue, origin message up to its body, its body if RESHAPED, payload

@@ -6,8 +6,8 @@ import { addressed, decodePublication, encodePublication, NO_IDENTIFIERS, type P
 import { candidates } from './retained-scan.js';
 import { Counters } from './stored/counters.js';
 import { Deadlines } from './stored/deadlines.js';
-import { guarded } from './stored/guarded.js';
-import { Snapshots, type Subject } from './stored/snapshots.js';
+import { readOrSkip } from './stored/read-or-skip.js';
+import { type SnapshotSource, Snapshots } from './stored/snapshots.js';
 
 interface Note {
   /** Counts up with each message that is retained. */
@@ -19,7 +19,7 @@ interface Note {
 export type RetainedMessage = Publication & { readonly note: Note | undefined };
 
 /** The retained message of each topic. They stay on disk, in the order of their topics. */
-export class Retained implements Subject {
+export class Retained implements SnapshotSource {
   readonly key = 'totals';
   count = 0;
   serial = 0;
@@ -83,7 +83,7 @@ export class Retained implements Subject {
 
   /** It may not be committed yet. */
   get(topic: string): RetainedMessage | undefined {
-    const value = guarded(this.#monitor, () => this.#messages.get(topic));
+    const value = readOrSkip(this.#monitor, () => this.#messages.get(topic));
     return value && decodePublication<Note>(value);
   }
 

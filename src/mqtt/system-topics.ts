@@ -2,11 +2,10 @@ import { createRequire } from 'node:module';
 import type { Cancel } from '../monitor/clock.js';
 import type { Monitor } from '../monitor/monitor.js';
 import { matchesFilter } from '../topic/filter.js';
-import { NO_IDENTIFIERS, type Publication } from './publication.js';
+import { NO_IDENTIFIERS, type Publication, plainPublication } from './publication.js';
 import type { Session } from './session/session.js';
 import { filterOf, recipientsOf, type Subscriptions } from './session/subscriptions.js';
 import type { FilterRequest } from './wire/decode.js';
-import { NO_BYTES } from './wire/protocol.js';
 
 const INTERVAL_MS = 5000;
 
@@ -89,15 +88,8 @@ export class SystemTopics {
       'retained messages/count': retained,
       'heap/current': process.memoryUsage().heapUsed,
     };
-    return Object.entries(values).map(([name, value]) => ({
-      topic: `$SYS/broker/${name}`,
-      payload: Buffer.from(String(value)),
-      qos: 0,
-      retain: false,
-      properties: NO_BYTES,
-      expiresAt: Infinity,
-      identifiers: NO_IDENTIFIERS,
-      origin: undefined,
-    }));
+    return Object.entries(values).map(([name, value]) =>
+      plainPublication(`$SYS/broker/${name}`, Buffer.from(String(value))),
+    );
   }
 }

@@ -30,7 +30,7 @@ export function publishOptions(message: Message, ttlMs: number, login: string | 
   } as Options.Publish;
 }
 
-/** A message from RabbitMQ. If the gateway cannot hold its properties, its body is parked and nothing is returned. */
+/** A message from RabbitMQ. If the gateway cannot hold its properties, its body is set aside and nothing is returned. */
 export function receive(broker: Broker, { fields, properties, content }: AmqplibMessage): Message | undefined {
   try {
     const headers = properties.headers && fromAmqplibTable(properties.headers, broker.monitor.limits.nesting);

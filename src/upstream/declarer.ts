@@ -2,6 +2,7 @@ import type { Channel, ChannelModel } from 'amqplib';
 import { unlessDamaged } from '../broker/backlog/unless-damaged.js';
 import { Shelf } from '../broker/definitions.js';
 import { bindingId } from '../broker/exchanges/exchange.js';
+import { RETRY_ARGUMENTS } from '../broker/queue-options.js';
 import { RefusalCode } from '../broker/refusal.js';
 import {
   type BindingSpec,
@@ -11,13 +12,13 @@ import {
   REPLIES_QUEUE,
 } from '../broker/specs.js';
 import type { Storage } from '../broker/storage.js';
+import type { FieldTable } from '../message/field-value.js';
 import { toAmqplibTable } from './amqplib-table.js';
 import { causeOf, replyCodeOf } from './dial.js';
 import { DELIVERY_LIMIT, NO_DELIVERY_LIMIT } from './plan.js';
 import { entityName } from './remote-routes.js';
-import type { Report } from './report.js';
+import type { UpstreamReport } from './report.js';
 import { without } from './split.js';
-import { supportedArguments } from './supported-arguments.js';
 
 interface Refused {
   readonly code: number;
@@ -36,7 +37,7 @@ interface Step {
 /** Brings the topology on RabbitMQ in line with the file. One refusal does not keep the rest from being declared. */
 export class Declarer {
   readonly #model: ChannelModel;
-  readonly #report: Report;
+  readonly #report: UpstreamReport;
   /**
    * The bindings that this gateway has made, so that it can remove them once the file drops them. Damage here leaves
    * a binding behind, and holds up no message.
@@ -47,7 +48,7 @@ export class Declarer {
   #remaining: Step[] = [];
   #raised = new Set<string>();
 
-  constructor(model: ChannelModel, storage: Storage, report: Report) {
+  constructor(model: ChannelModel, storage: Storage, report: UpstreamReport) {
     this.#model = model;
     this.#report = report;
     this.#made = new Shelf(storage, 'upstream-bindings', [
@@ -129,12 +130,12 @@ export class Declarer {
   async #queue(spec: DeclaredQueue): Promise<Refused | undefined> {
     const { name, durable, autoDelete } = spec;
     const { table, unsupported } = supportedArguments(spec, this.#model.connection.serverProperties);
-    if (unsupported) this.#report.lacks(name, unsupported);
+    if (unsupported) this.#report.warnOfUnsupported(name, unsupported);
     const options = { durable, autoDelete, arguments: toAmqplibTable(table) };
     const refused = await this.#ask((channel) => channel.assertQueue(name, options));
     if (refused?.cause.includes(DELIVERY_LIMIT) && table.get(DELIVERY_LIMIT) === NO_DELIVERY_LIMIT) {
       const again = await this.#queue({ ...spec, arguments: without(table, DELIVERY_LIMIT) });
-      if (!again) this.#report.hasDeliveryLimit(name);
+      if (!again) this.#report.warnOfDeliveryLimit(name);
       return again;
     }
     // The file does not describe the reply queue, so whichever exists will do.
@@ -143,7 +144,7 @@ export class Declarer {
   }
 
   /**
-   * RabbitMQ 4.2.6 and 4.3.0 want `configure` for a passive declare, and later ones some permission on the entity.
+   * RabbitMQ 4.2.6 and 4.3.0 want `configure` for a passive declare, and 4.2.7 and 4.3.1 any permission on the entity.
    * What may not be checked is taken to exist: if it does not, its use fails, and the messages wait.
    */
   async #check(question: (channel: Channel) => Promise<unknown>): Promise<Refused | undefined> {
@@ -162,7 +163,8 @@ export class Declarer {
     for (const spec of made.filter((old) => !wanted.has(bindingId(old)))) {
       const refused = await this.#change(spec.destinationKind === 'queue' ? 'unbindQueue' : 'unbindExchange', spec);
       this.#made.delete(bindingId(spec));
-      if (refused && refused.code !== RefusalCode.NOT_FOUND) this.#report.leftBehind(bindingName(spec), refused.cause);
+      if (refused && refused.code !== RefusalCode.NOT_FOUND)
+        this.#report.warnOfLeftBinding(bindingName(spec), refused.cause);
     }
   }
 
@@ -184,6 +186,22 @@ export class Declarer {
       return { code, cause: causeOf(error) };
     }
   }
+}
+
+/** The arguments to declare a queue with on this server, and what of the queue's options it will not honour. */
+function supportedArguments(
+  { arguments: table }: DeclaredQueue,
+  { product, version }: { readonly product: string; readonly version: string },
+): { table: FieldTable; unsupported?: string } {
+  const hasRetry = RETRY_ARGUMENTS.some((name) => table.has(name));
+  if (!hasRetry && !table.has(DELIVERY_LIMIT)) return { table };
+  if (table.get('x-queue-type') !== 'quorum') {
+    const unsupported = 'RabbitMQ has retry and deliveryLimit only for queues of type: quorum';
+    return { table: without(table, DELIVERY_LIMIT, ...RETRY_ARGUMENTS), unsupported };
+  }
+  // An older one keeps the arguments and ignores them, so the queue is still equivalent after an upgrade.
+  const isOld = product === 'RabbitMQ' && version.localeCompare('4.3', 'en', { numeric: true }) < 0;
+  return hasRetry && isOld ? { table, unsupported: `retry needs RabbitMQ 4.3, and this is ${version}` } : { table };
 }
 
 function bindingName({ source, destinationKind, destination, key }: BindingSpec): string {

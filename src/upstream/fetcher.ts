@@ -7,10 +7,10 @@ import { Backoff } from '../monitor/backoff.js';
 import type { Cancel } from '../monitor/clock.js';
 import { receive } from './amqplib-message.js';
 import { type Connection, causeOf, replyCodeOf, unlessClosing } from './dial.js';
-import { Lag } from './lag.js';
 import type { QueuePair } from './plan.js';
-import type { Report } from './report.js';
+import type { UpstreamReport } from './report.js';
 import { enqueueAged, type Fetch } from './time-to-live.js';
+import { WaitEstimate } from './wait-estimate.js';
 
 /** At most this many wait in the embedded queue, and as many again in memory. The backlog stays on RabbitMQ. */
 export const PREFETCH = 256;
@@ -21,11 +21,11 @@ const MAX_DELIVERY_COUNT = 10;
 
 export interface FetcherHost {
   readonly broker: Broker;
-  readonly report: Report;
+  readonly report: UpstreamReport;
   readonly consuming: Connection;
-  readonly lags: Table;
+  readonly emptyTimes: Table;
   redeclare(): void;
-  fellIdle(): void;
+  onIdle(): void;
   /** The messages that wait in a queue on RabbitMQ, if it says. */
   depthOf(queue: string): Promise<number | undefined>;
 }
@@ -36,7 +36,7 @@ export class Fetcher {
   readonly #pair: QueuePair;
   readonly #subject: string;
   readonly #reopening: Backoff;
-  readonly #lag: Lag;
+  readonly #wait: WaitEstimate;
   readonly #take = (): void => this.#takeWaiting();
   #waiting: (Fetch & { readonly fetched: ConsumeMessage })[] = [];
   #channel: Channel | undefined;
@@ -53,7 +53,9 @@ export class Fetcher {
     this.#pair = pair;
     this.#subject = `fetching from queue '${pair.remote}'`;
     this.#reopening = new Backoff(host.broker.monitor.clock);
-    this.#lag = new Lag(host.broker.monitor.clock, host.lags, pair.remote, () => host.depthOf(pair.remote));
+    this.#wait = new WaitEstimate(host.broker.monitor.clock, host.emptyTimes, pair.remote, () =>
+      host.depthOf(pair.remote),
+    );
     this.#open();
   }
 
@@ -87,7 +89,7 @@ export class Fetcher {
     this.#cancelPoll?.();
     this.#host.broker.monitor.scheduler.cancel(this.#take);
     this.#host.report.forget(this.#subject);
-    this.#lag.stop(this.#waiting[0]?.notBefore, this.#host.consuming.silentMs);
+    this.#wait.stop(this.#waiting[0]?.notBefore, this.#host.consuming.silentMs);
   }
 
   /** RabbitMQ takes back what is unacknowledged. */
@@ -104,7 +106,7 @@ export class Fetcher {
       channel.on('error', (error) => this.#fail(error));
       channel.on('close', () => this.#forgetChannel());
       await channel.prefetch(PREFETCH);
-      await this.#lag.start();
+      await this.#wait.start();
       if (this.#isPaused) return await this.#close();
       await channel.consume(this.#pair.remote, (fetched) => this.#onMessage(fetched));
       if (channel === this.#channel) this.#received ??= 0;
@@ -131,7 +133,7 @@ export class Fetcher {
     }
     const { deliveryTag, redelivered } = fetched.fields;
     this.#received = deliveryTag;
-    const notBefore = this.#lag.earliestArrival(redelivered, deliveryTag - this.#acknowledged >= PREFETCH);
+    const notBefore = this.#wait.earliestArrival(redelivered, deliveryTag - this.#acknowledged >= PREFETCH);
     this.#waiting.push({ fetched, at: this.#host.broker.monitor.clock.now(), notBefore });
     if (this.#isTaking) return;
     this.#isTaking = true;
@@ -166,7 +168,7 @@ export class Fetcher {
   #acknowledgeOnceStored(channel: Channel, last: ConsumeMessage): void {
     this.#commits++;
     this.#host.broker.storage.whenDurable((stored) => {
-      if (--this.#commits === 0) this.#host.fellIdle();
+      if (--this.#commits === 0) this.#host.onIdle();
       // An acknowledgement covers all before it, and RabbitMQ refuses to hear of a message twice.
       if (channel !== this.#channel || last.fields.deliveryTag <= this.#acknowledged) return;
       if (!stored) return this.#acknowledgeOnceStored(channel, last);
@@ -182,7 +184,7 @@ export class Fetcher {
   }
 
   #forgetChannel(): void {
-    if (this.#channel) this.#lag.stop(this.#waiting[0]?.notBefore, this.#host.consuming.silentMs);
+    if (this.#channel) this.#wait.stop(this.#waiting[0]?.notBefore, this.#host.consuming.silentMs);
     this.#channel = undefined;
     this.#received = undefined;
     this.#waiting = [];

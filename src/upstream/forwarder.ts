@@ -14,7 +14,7 @@ import { ConfirmWindow } from './confirm-window.js';
 import { causeOf, type PublishChannel, replyCodeOf } from './dial.js';
 import type { LocalCopies } from './local-copies.js';
 import { type InFlight, type Outcomes, Publisher } from './publisher.js';
-import type { Report } from './report.js';
+import type { UpstreamReport } from './report.js';
 import { declareEntryExchange, type Target } from './target.js';
 import { remainingTtlMs } from './time-to-live.js';
 
@@ -27,7 +27,7 @@ const MAX_DROPS = 3;
 export interface ForwarderHost {
   readonly copies: LocalCopies;
   readonly broker: Broker;
-  readonly report: Report;
+  readonly report: UpstreamReport;
   openChannel(): Promise<PublishChannel>;
   mayPublish(target: Target): boolean;
   /** Whether the file wants no such message from this exchange, and did not when it arrived. */
@@ -36,7 +36,7 @@ export interface ForwarderHost {
   repairFor(exchange: string, message: Message): boolean;
   /** Something that was declared has gone. */
   redeclare(): void;
-  fellIdle(): void;
+  onIdle(): void;
 }
 
 /** Sends one embedded queue to RabbitMQ, for as long as one connection lasts. A message leaves only on a confirm. */
@@ -94,11 +94,11 @@ export class Forwarder implements Consumer, Outcomes {
     this.#host.broker.monitor.scheduler.cancel(this.#resume);
     this.#queue.unsubscribe(this);
     this.#host.report.forget(this.#subject);
-    this.#giveBack(this.#publisher?.close() ?? []);
+    this.#requeue(this.#publisher?.close() ?? []);
   }
 
   /** Gives up its channel if it has nothing to send. The next message opens another. */
-  rest(): void {
+  releaseIdleChannel(): void {
     if (this.#queue.depth > 0 || this.#nacked.length > 0 || !this.isIdle) return;
     this.#publisher?.close();
     this.#publisher = undefined;
@@ -157,7 +157,7 @@ export class Forwarder implements Consumer, Outcomes {
     this.#renewIfDue();
   }
 
-  strayed(returned: AmqplibMessage): void {
+  returnedUnmatched(returned: AmqplibMessage): void {
     const message = receive(this.#host.broker, returned);
     if (message) this.#keepReturned(message, this.#host.broker.monitor.clock.now());
   }
@@ -178,13 +178,13 @@ export class Forwarder implements Consumer, Outcomes {
     } else if (unconfirmed.length === 1) {
       this.#drops = 0;
       this.#window.narrow(0);
-      this.#park(unconfirmed.pop() as InFlight, `the upstream refused it: ${causeOf(error)}`);
+      this.#setAside(unconfirmed.pop() as InFlight, `the upstream refused it: ${causeOf(error)}`);
     } else {
       // The error does not say which message it is about.
       this.#window.narrow(unconfirmed.length);
     }
-    this.#giveBack(unconfirmed);
-    this.#host.fellIdle();
+    this.#requeue(unconfirmed);
+    this.#host.onIdle();
     this.#resume();
   }
 
@@ -198,7 +198,7 @@ export class Forwarder implements Consumer, Outcomes {
       else this.#publisher = new Publisher(opened, this.target.entryExchange ?? this.target.name, this);
     } catch (error) {
       if (!this.#isStopped) this.#fail(error);
-      this.#giveBack([]);
+      this.#requeue([]);
     }
     this.#isOpening = false;
     this.#retry(1);
@@ -222,7 +222,7 @@ export class Forwarder implements Consumer, Outcomes {
     try {
       (this.#publisher as Publisher).publish(sent, this.#ttlMs(sent));
     } catch (error) {
-      this.#park(sent, `it cannot be sent upstream: ${causeOf(error)}`);
+      this.#setAside(sent, `it cannot be sent upstream: ${causeOf(error)}`);
     }
   }
 
@@ -237,7 +237,7 @@ export class Forwarder implements Consumer, Outcomes {
 
   /** A channel that has once found a quorum queue without a leader may nack for good, so a retry takes a new one. */
   #renewIfDue(): void {
-    if (this.isIdle) this.#host.fellIdle();
+    if (this.isIdle) this.#host.onIdle();
     if (!this.#isRetryDue || !this.#publisher?.isIdle) return;
     this.#isRetryDue = false;
     this.#publisher.close();
@@ -258,7 +258,7 @@ export class Forwarder implements Consumer, Outcomes {
     }
   }
 
-  #giveBack(unconfirmed: readonly InFlight[]): void {
+  #requeue(unconfirmed: readonly InFlight[]): void {
     const pending = [...unconfirmed, ...this.#nacked.splice(0)];
     this.#retrying.cancel();
     this.#isRetryDue = false;
@@ -294,7 +294,7 @@ export class Forwarder implements Consumer, Outcomes {
     }
   }
 
-  #park({ delivery, message }: InFlight, reason: string): void {
+  #setAside({ delivery, message }: InFlight, reason: string): void {
     // Through its exchange, a replay would give it to local queues again.
     const served = this.#host.copies.holders(this.#queue, message, delivery.arrivedAt);
     this.#keep({
@@ -311,7 +311,9 @@ export class Forwarder implements Consumer, Outcomes {
     const { broker, report } = this.#host;
     report.counts.parked++;
     broker.setAside.keep(record);
-    broker.monitor.log('warn', 'a message for the upstream is parked in causeway.rejected', { reason: record.reason });
+    broker.monitor.log('warn', 'a message for the upstream is set aside in causeway.rejected', {
+      reason: record.reason,
+    });
   }
 }
 

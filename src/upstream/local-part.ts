@@ -36,13 +36,13 @@ export function localPart(split: Split): Declarations {
   };
 
   const diverting = new Set<string>();
-  const standIns = new Map<string, DeclaredExchange>();
+  const localVersions = new Map<string, DeclaredExchange>();
   for (const [name, spec] of movedExchanges) {
     const alternate = alternateOf(spec);
     const next = alternate !== undefined && !split.isLocalExchange(alternate) ? routingCopy(alternate) : alternate;
     if (next !== undefined && next !== SINK.name) diverting.add(name);
     const table = next === undefined ? spec.arguments : new Map(spec.arguments).set('alternate-exchange', next);
-    standIns.set(name, { ...spec, arguments: table });
+    localVersions.set(name, { ...spec, arguments: table });
   }
 
   const bindings = all.bindings.flatMap((binding): BindingSpec[] => {
@@ -52,7 +52,7 @@ export function localPart(split: Split): Declarations {
     return matters ? [{ ...binding, destinationKind: 'exchange', destination }] : [];
   });
 
-  const moved = [...standIns.values()];
+  const moved = [...localVersions.values()];
   return {
     exchanges: [
       ...all.exchanges.filter(({ local }) => local),

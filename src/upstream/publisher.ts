@@ -22,7 +22,7 @@ export interface Outcomes {
   confirmed(sent: InFlight, isReturned: boolean): void;
   nacked(sent: InFlight): void;
   /** A message came back too changed to tell which one it was. That one is going to be confirmed. */
-  strayed(returned: AmqplibMessage): void;
+  returnedUnmatched(returned: AmqplibMessage): void;
   /** `error` is set if RabbitMQ closed the channel itself. */
   closed(unconfirmed: InFlight[], error: Error | undefined): void;
 }
@@ -109,7 +109,7 @@ export class Publisher {
       this.#nextReturn = tag + 1;
       return;
     }
-    this.#outcomes.strayed(returned);
+    this.#outcomes.returnedUnmatched(returned);
   }
 }
 
@@ -118,11 +118,11 @@ function isSame(sent: Message, { fields, properties, content }: AmqplibMessage):
   if (sent.routingKey !== fields.routingKey || !content.equals(sent.body)) return false;
   const headers = fromAmqplibTable(properties.headers ?? {}, MAX_TABLE_DEPTH);
   headers.delete('causeway-user-id');
-  return printOf(headers) === printOf(sent.properties.headers ?? NO_FIELDS);
+  return canonicalText(headers) === canonicalText(sent.properties.headers ?? NO_FIELDS);
 }
 
 /** amqplib decodes every kind of number alike, and RabbitMQ may sort the names. */
-function printOf(headers: FieldTable): string {
+function canonicalText(headers: FieldTable): string {
   return [...headers]
     .map((field) => JSON.stringify(toJson(field)))
     .sort()

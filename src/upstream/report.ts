@@ -1,7 +1,7 @@
 import type { Monitor } from '../monitor/monitor.js';
 
 /** What the link has done, and what holds it up at present. */
-export class Report {
+export class UpstreamReport {
   readonly counts = { forwarded: 0, returned: 0, nacked: 0, parked: 0, fetched: 0, reconnects: 0 };
   readonly #monitor: Monitor;
   readonly #problems = new Map<string, string>();
@@ -35,23 +35,23 @@ export class Report {
     for (const subject of this.#problems.keys()) if (!subjects.includes(subject)) this.forget(subject);
   }
 
-  hasDeliveryLimit(queue: string): void {
-    if (!this.#isNews(`limit ${queue}`)) return;
+  warnOfDeliveryLimit(queue: string): void {
+    if (!this.#isFirstTime(`limit ${queue}`)) return;
     const advice =
       'an upstream queue counts each lost link against its delivery limit: raise delivery-limit by a policy';
     this.#monitor.log('warn', advice, { queue });
   }
 
-  lacks(queue: string, cause: string): void {
-    if (this.#isNews(`${cause} ${queue}`))
+  warnOfUnsupported(queue: string, cause: string): void {
+    if (this.#isFirstTime(`${cause} ${queue}`))
       this.#monitor.log('warn', 'a queue option has no effect upstream', { queue, cause });
   }
 
-  #isNews(advice: string): boolean {
+  #isFirstTime(advice: string): boolean {
     return this.#advised.size < this.#advised.add(advice).size;
   }
 
-  leftBehind(subject: string, cause: string): void {
+  warnOfLeftBinding(subject: string, cause: string): void {
     this.#monitor.log('warn', 'a binding that the file no longer has is still upstream', { subject, cause });
   }
 }

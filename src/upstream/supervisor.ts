@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { Backoff, MAX_DELAY_MS } from '../monitor/backoff.js';
 import type { Clock } from '../monitor/clock.js';
 import { type Connection, causeOf, dial, isOverContent, publicUrl } from './dial.js';
-import { type Services, UpstreamLink, type Work } from './upstream-link.js';
+import { type LinkPlan, type LinkServices, UpstreamLink } from './upstream-link.js';
 import type { UpstreamOptions } from './upstream-options.js';
 
 /** After this many, a message may be the cause, though the node gave no reason. */
@@ -10,10 +10,10 @@ const MAX_EARLY_LOSSES = 3;
 
 /** Keeps a link going: it tries each of the URLs in turn, and backs off once all have failed. */
 export class Supervisor {
-  readonly #services: Services;
+  readonly #services: LinkServices;
   readonly #backoff: Backoff;
   readonly #clock: Clock;
-  #work: Work;
+  #plan: LinkPlan;
   #link: UpstreamLink | undefined;
   #sockets: AbortController | undefined;
   #attempts = 0;
@@ -24,14 +24,14 @@ export class Supervisor {
   #isClosed = false;
 
   constructor(
-    services: Services,
+    services: LinkServices,
     readonly options: UpstreamOptions,
-    work: Work,
+    plan: LinkPlan,
   ) {
     this.#services = services;
     this.#clock = services.broker.monitor.clock;
     this.#backoff = new Backoff(this.#clock);
-    this.#work = work;
+    this.#plan = plan;
   }
 
   get state(): 'connecting' | 'connected' | 'blocked' {
@@ -51,9 +51,9 @@ export class Supervisor {
     return this.options.urls[this.#attempts % this.options.urls.length] as string;
   }
 
-  configure(work: Work): void {
-    this.#work = work;
-    this.#link?.configure(work);
+  configure(plan: LinkPlan): void {
+    this.#plan = plan;
+    this.#link?.configure(plan);
   }
 
   async start(): Promise<void> {
@@ -97,7 +97,7 @@ export class Supervisor {
     broker.monitor.log('info', 'upstream connected', { url: this.url });
     const connectedAt = this.#clock.now();
     const dialOwn = this.#isIsolating ? () => dialFor('publishing one outbox') : undefined;
-    const link = new UpstreamLink(this.#services, { publishing, consuming, dialOwn }, this.#work);
+    const link = new UpstreamLink(this.#services, { publishing, consuming, dialOwn }, this.#plan);
     this.#link = link;
     const cause = await link.lost;
     const hasLasted = this.#clock.now() - connectedAt > MAX_DELAY_MS;

@@ -9,7 +9,7 @@ import type { Clock } from '../monitor/clock.js';
 const AT_ONCE_MS = 10;
 
 /** What a command gets to reach a connected device, when RabbitMQ found it alive but may have had it for long. */
-const PASSAGE_MS = 500;
+const DELIVERY_ALLOWANCE_MS = 500;
 
 /** When a message came down, and the earliest at which it can have reached its queue on RabbitMQ. */
 export interface Fetch {
@@ -49,5 +49,5 @@ function waitUpstreamMs({ properties }: Message, ttlMs: number, { at, notBefore 
   if (stampedAt !== undefined) return Math.max(fetchedAt - stampedAt, 0);
   const sincePublishMs = fetchedAt - ((properties.timestamp ?? -Infinity) + 1) * 1000;
   if (sincePublishMs < ttlMs) return Math.max(sincePublishMs, 0);
-  return Math.max(Math.min(at - notBefore, ttlMs - PASSAGE_MS), 0);
+  return Math.max(Math.min(at - notBefore, ttlMs - DELIVERY_ALLOWANCE_MS), 0);
 }

@@ -13,25 +13,25 @@ import { Forwarder, type ForwarderHost } from './forwarder.js';
 import type { LocalCopies } from './local-copies.js';
 import type { QueuePair } from './plan.js';
 import { entityName, type RemoteRoutes } from './remote-routes.js';
-import type { Report } from './report.js';
+import type { UpstreamReport } from './report.js';
 import type { Target } from './target.js';
 
-/** How long a clean stop waits for confirms, and then for RabbitMQ's goodbye. */
+/** How long a clean stop waits for confirms, and then for RabbitMQ to answer the close. */
 const GRACE_MS = 2000;
 
 /** Nothing tells that a binding was deleted, so all is declared again this often, or less if that takes long. */
 const REFRESH_MS = 60_000;
 const REFRESH_SHARE = 0.02;
 
-export interface Services {
+export interface LinkServices {
   readonly broker: Broker;
   readonly copies: LocalCopies;
-  readonly lags: Table;
-  readonly report: Report;
+  readonly emptyTimes: Table;
+  readonly report: UpstreamReport;
 }
 
 /** Everything that one configuration wants done over the link. */
-export interface Work {
+export interface LinkPlan {
   readonly declarations: Declarations;
   readonly routes: RemoteRoutes;
   readonly routesChangedAt: number;
@@ -53,11 +53,13 @@ export interface Connections {
 export class UpstreamLink implements ForwarderHost, FetcherHost {
   readonly broker: Broker;
   readonly copies: LocalCopies;
-  readonly lags: Table;
-  readonly report: Report;
+  readonly emptyTimes: Table;
+  readonly report: UpstreamReport;
   readonly consuming: Connection;
   /** Resolves to the cause. */
   readonly lost: Promise<unknown>;
+  /** Whether it was lost with messages on their way up. */
+  wasSending = false;
   readonly #connections: Connections;
   readonly #blocked = new Set<Connection>();
   readonly #declarer: Declarer;
@@ -65,7 +67,7 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
   readonly #fetchers = new Map<string, Fetcher>();
   readonly #redeclaring: Backoff;
   readonly #repairing: Backoff;
-  #work: Work;
+  #plan: LinkPlan;
   /** The exchanges and queues that must take no messages yet. While `undefined`, that goes for all. */
   #waiting: ReadonlySet<string> | undefined;
   #cancelRefresh: Cancel | undefined;
@@ -76,17 +78,17 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
   #onSettled = (): void => {};
   #lose: (cause: unknown) => void = () => {};
 
-  constructor({ broker, copies, lags, report }: Services, connections: Connections, work: Work) {
+  constructor({ broker, copies, emptyTimes, report }: LinkServices, connections: Connections, plan: LinkPlan) {
     const { publishing, consuming } = connections;
     this.#connections = connections;
     this.consuming = consuming;
     this.broker = broker;
     this.copies = copies;
-    this.lags = lags;
+    this.emptyTimes = emptyTimes;
     this.#redeclaring = new Backoff(broker.monitor.clock);
     this.#repairing = new Backoff(broker.monitor.clock);
     this.report = report;
-    this.#work = work;
+    this.#plan = plan;
     this.#declarer = new Declarer(consuming.model, broker.storage, report);
     this.lost = new Promise((resolve) => {
       this.#lose = (cause) => {
@@ -97,18 +99,15 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
     });
     for (const { model } of [publishing, consuming]) model.on('close', (error) => this.#lose(error));
     this.#followBlocking(publishing);
-    this.configure(work);
+    this.configure(plan);
   }
-
-  /** Whether it was lost with messages on their way up. */
-  wasSending = false;
 
   get isBlocked(): boolean {
     return this.#blocked.size > 0;
   }
 
-  configure(work: Work): void {
-    this.#work = work;
+  configure(plan: LinkPlan): void {
+    this.#plan = plan;
     this.redeclare();
   }
 
@@ -134,7 +133,7 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
     channel.on('error', () => {});
     if (own) {
       this.#followBlocking(own);
-      // The two are one: the error comes first, and then the channel closes.
+      // The channel is the connection's only one, so it gets the connection's error before it closes.
       own.model.on('error', (error) => mayBeOverContent(error) && channel.emit('error', error));
       channel.on('close', () => queueMicrotask(() => own.model.close().catch(() => {})));
     }
@@ -146,12 +145,12 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
   }
 
   isUnwanted(exchange: string, message: Message, arrivedAt: number): boolean {
-    const { routes, routesChangedAt } = this.#work;
+    const { routes, routesChangedAt } = this.#plan;
     return arrivedAt >= routesChangedAt && routes.isUnwanted(exchange, message);
   }
 
   repairFor(exchange: string, message: Message): boolean {
-    const isWanted = this.#work.routes.isWanted(exchange, message);
+    const isWanted = this.#plan.routes.isWanted(exchange, message);
     if (isWanted) this.#repairing.retry(() => this.redeclare());
     return isWanted;
   }
@@ -168,7 +167,7 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
     await channel.close();
   }
 
-  fellIdle(): void {
+  onIdle(): void {
     this.#onSettled();
   }
 
@@ -182,12 +181,12 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
     this.#update();
     for (const fetcher of this.#fetchers.values()) fetcher.pause();
     await this.#whenIdle();
-    // A channel's goodbye follows its acknowledgements, which the connection's would overtake.
-    const goodbye = Promise.all([...this.#fetchers.values()].map((fetcher) => fetcher.stop())).then(() => {
+    // Closing a channel waits for its acknowledgements. Closing the connection would overtake them.
+    const closing = Promise.all([...this.#fetchers.values()].map((fetcher) => fetcher.stop())).then(() => {
       this.abandon();
       return Promise.allSettled([this.#connections.publishing.model.close(), this.consuming.model.close()]);
     });
-    await Promise.race([goodbye, this.lost, this.broker.monitor.clock.sleep(GRACE_MS)]);
+    await Promise.race([closing, this.lost, this.broker.monitor.clock.sleep(GRACE_MS)]);
     this.abandon();
   }
 
@@ -227,7 +226,7 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
     this.#isFreeingChannels = true;
     this.broker.monitor.scheduler.soon(() => {
       this.#isFreeingChannels = false;
-      for (const forwarder of this.#forwarders.values()) forwarder.rest();
+      for (const forwarder of this.#forwarders.values()) forwarder.releaseIdleChannel();
     });
   }
 
@@ -250,7 +249,7 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
     this.#isDeclaring = true;
     try {
       do {
-        const all = this.#isStale ? this.#work.declarations : undefined;
+        const all = this.#isStale ? this.#plan.declarations : undefined;
         this.#isStale = false;
         const startedAt = this.broker.monitor.clock.now();
         await this.#declarer.declare(all);
@@ -275,7 +274,7 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
 
   #startWorkers(): void {
     const { unfinished } = this.#declarer;
-    this.#waiting = this.#work.routes.leadingTo(unfinished);
+    this.#waiting = this.#plan.routes.leadingTo(unfinished);
     const hasAllForwarders = this.#startForwarders();
     this.#startFetchers(new Set(unfinished));
     this.#update();
@@ -284,7 +283,7 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
   }
 
   #startForwarders(): boolean {
-    const { forwards } = this.#work;
+    const { forwards } = this.#plan;
     for (const [queue, forwarder] of this.#forwarders) {
       if (isDeepStrictEqual(forwards.get(queue), forwarder.target)) continue;
       forwarder.stop();
@@ -304,7 +303,7 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
   }
 
   #startFetchers(unfinished: ReadonlySet<string>): void {
-    const wanted = new Map(this.#work.inboxes.map((pair) => [pair.remote, pair]));
+    const wanted = new Map(this.#plan.inboxes.map((pair) => [pair.remote, pair]));
     for (const [name, fetcher] of this.#fetchers) {
       if (wanted.has(name)) continue;
       fetcher.stop();

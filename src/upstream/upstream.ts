@@ -9,11 +9,11 @@ import { OUTBOX_PREFIX, ROUTING_COPY_PREFIX } from './local-part.js';
 import { OutboxDrain } from './outbox-drain.js';
 import type { GroupPlan, Plan, RemotePlan } from './plan.js';
 import { RemoteRoutes } from './remote-routes.js';
-import { Report } from './report.js';
+import { UpstreamReport } from './report.js';
 import { RouteHistory } from './route-history.js';
 import { Supervisor } from './supervisor.js';
 import { exchangeTarget, queueTarget, type Target } from './target.js';
-import type { Services, Work } from './upstream-link.js';
+import type { LinkPlan, LinkServices } from './upstream-link.js';
 
 /** RabbitMQ may put a message into one of its queues a moment later than into another. */
 const SETTLE_MS = 25;
@@ -30,7 +30,7 @@ export interface UpstreamStatus {
 
 /** The link to RabbitMQ. */
 export class Upstream {
-  readonly #services: Services;
+  readonly #services: LinkServices;
   readonly #history: RouteHistory;
   #drains: OutboxDrain[] = [];
   #group: GroupPlan | undefined;
@@ -45,8 +45,13 @@ export class Upstream {
   #closing: Promise<unknown> = Promise.resolve();
 
   constructor(readonly broker: Broker) {
-    const lags = new Table(broker.storage, 'upstream-lag');
-    this.#services = { broker, report: new Report(broker.monitor), copies: new LocalCopies(broker), lags };
+    const emptyTimes = new Table(broker.storage, 'upstream-lag');
+    this.#services = {
+      broker,
+      report: new UpstreamReport(broker.monitor),
+      copies: new LocalCopies(broker),
+      emptyTimes,
+    };
     this.#history = new RouteHistory(broker);
   }
 
@@ -56,24 +61,24 @@ export class Upstream {
     const { remote } = plan;
     const { broker, copies } = this.#services;
     const outboxes = this.#sortOutboxes();
-    const work = remote && this.#workFor(plan, remote, outboxes);
+    const linkPlan = remote && this.#linkPlanFor(plan, remote, outboxes);
     this.#removeLeftovers(plan);
     for (const drain of this.#drains) drain.stop();
     this.#drains = outboxes.flatMap((outbox) =>
-      work?.forwards.has(outbox) ? [] : new OutboxDrain(broker, outbox, copies),
+      linkPlan?.forwards.has(outbox) ? [] : new OutboxDrain(broker, outbox, copies),
     );
     this.#group = remote?.group;
-    this.#forwarded = [...(work?.forwards.keys() ?? [])];
-    this.#outboxes = [...(work?.forwards ?? [])]
+    this.#forwarded = [...(linkPlan?.forwards.keys() ?? [])];
+    this.#outboxes = [...(linkPlan?.forwards ?? [])]
       .filter(([queue, { kind }]) => kind === 'exchange' && queue.name !== GROUP_OUTBOX)
       .map(([queue, { name }]) => ({ exchange: name, queue: queue.name }));
 
     if (!isDeepStrictEqual(remote?.options, this.#supervisor?.options)) this.#closeSupervisor();
-    if (!remote || !work) return;
+    if (!remote || !linkPlan) return;
     if (this.#supervisor) {
-      this.#supervisor.configure(work);
+      this.#supervisor.configure(linkPlan);
     } else {
-      const supervisor = new Supervisor(this.#services, remote.options, work);
+      const supervisor = new Supervisor(this.#services, remote.options, linkPlan);
       this.#supervisor = supervisor;
       this.#closing.then(() => supervisor.start());
     }
@@ -112,7 +117,7 @@ export class Upstream {
     if (!link || !this.#group) throw new Error('the upstream is not connected');
     const names = this.#group.queuesOf(gatewayId);
     const isOwn = gatewayId === this.#group.gatewayId;
-    // Or it would declare them again.
+    // A live link would declare them again.
     if (isOwn) link.abandon();
     try {
       await link.deleteQueues(names);
@@ -167,7 +172,11 @@ export class Upstream {
     });
   }
 
-  #workFor({ local }: Plan, { declarations, proxies, inboxes, group }: RemotePlan, outboxes: readonly Queue[]): Work {
+  #linkPlanFor(
+    { local }: Plan,
+    { declarations, proxies, inboxes, group }: RemotePlan,
+    outboxes: readonly Queue[],
+  ): LinkPlan {
     const staying = new Set(local.exchanges.filter((spec) => spec.local).map(({ name }) => name));
     const { router } = this.broker;
     const forwards = new Map<Queue, Target>();

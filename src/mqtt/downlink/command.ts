@@ -20,7 +20,7 @@ export const LOSSES = {
   sessionEnded: { reason: 'rejected', detail: 'the session ended before the device acknowledged' },
 } as const satisfies Record<string, Loss>;
 
-/** A delivery from a queue on its way to devices. It is settled once every recipient has had its say. */
+/** A delivery from a queue on its way to devices. It is settled once every copy is stored, received or lost. */
 export class Command {
   /** It is in a mailbox or a retained slot. */
   isStored = false;

@@ -1,17 +1,15 @@
 import type { Broker } from '../../broker/broker.js';
-import type { Consumer } from '../../broker/consumers.js';
 import { type Delivery, requeue } from '../../broker/delivery.js';
 import type { Queue } from '../../broker/queue.js';
-import { Refusal } from '../../broker/refusal.js';
 import { shareName } from '../../broker/set-aside-record.js';
 import type { Message } from '../../message/message.js';
 import type { Cancel } from '../../monitor/clock.js';
-import { costOf } from '../../monitor/scheduler.js';
 import type { Dispatcher } from '../dispatcher.js';
 import { sizeOfPublication } from '../publication.js';
 import { wants } from '../session/subscriptions.js';
-import { guarded } from '../stored/guarded.js';
+import { readOrSkip } from '../stored/read-or-skip.js';
 import { Command, LOSSES } from './command.js';
+import { type CommandSink, QueueReader } from './queue-reader.js';
 import { SlowDeviceThrottle } from './throttle.js';
 import type { Queued, Translated } from './translate.js';
 
@@ -20,10 +18,7 @@ import type { Queued, Translated } from './translate.js';
  * the queue up for a moment, those commands stop counting: a silent device cannot keep the window shut.
  */
 const WINDOW = 8192;
-const PATIENCE_MS = 100;
-
-/** How often to look for a source queue that a client has deleted or holds exclusively. */
-const RETRY_MS = 1000;
+const MAX_BLOCKED_MS = 100;
 
 /** A queue whose messages go to devices. */
 export interface Source {
@@ -35,39 +30,37 @@ export interface Source {
 }
 
 /** Consumes one source, and settles each message by what became of it. */
-export class Downlink implements Consumer {
+export class Downlink implements CommandSink {
   readonly #broker: Broker;
   readonly #dispatcher: Dispatcher;
   readonly #source: Source;
   readonly #window = new Set<Command>();
   readonly #throttle: SlowDeviceThrottle;
-  #queue: Queue | undefined;
-  #cancelPatience: Cancel | undefined;
-  #cancelRetry: Cancel | undefined;
+  readonly #reader: QueueReader;
+  #cancelUnblock: Cancel | undefined;
 
   constructor(broker: Broker, dispatcher: Dispatcher, source: Source) {
     this.#broker = broker;
     this.#dispatcher = dispatcher;
     this.#source = source;
-    this.#throttle = new SlowDeviceThrottle(broker.monitor.clock, this.#resume);
-    this.#attach();
+    this.#reader = new QueueReader(broker, source.queue, this);
+    this.#throttle = new SlowDeviceThrottle(broker.monitor.clock, this.#reader.resume);
+    this.#reader.start();
   }
 
-  ready(): boolean {
-    const { clock, scheduler } = this.#broker.monitor;
-    if (this.#throttle.isOn || this.#dispatcher.fanOut.broadcasts.holdsBack(this, this.#resume)) return false;
-    if (this.#window.size < WINDOW) return scheduler.admit('move', this.#resume, 0);
-    this.#cancelPatience ??= clock.after(PATIENCE_MS, () => {
+  hasRoom(): boolean {
+    if (this.#throttle.isOn || this.#dispatcher.fanOut.broadcasts.holdsBack(this, this.#reader.resume)) return false;
+    if (this.#window.size < WINDOW) return true;
+    this.#cancelUnblock ??= this.#broker.monitor.clock.after(MAX_BLOCKED_MS, () => {
       this.#window.clear();
       this.#reopen();
     });
     return false;
   }
 
-  deliver(delivery: Delivery): void {
+  send(delivery: Delivery): void {
     const { message } = delivery;
     const { group } = this.#source;
-    this.#broker.monitor.scheduler.charge('move', costOf(message.size));
     const publication = this.#source.translate(delivery);
     if ('problem' in publication) {
       if (group) group.missed(delivery, publication.problem);
@@ -81,37 +74,14 @@ export class Downlink implements Consumer {
     for (const { session } of recipients) this.#throttle.note(session, sizeOfPublication(publication));
   }
 
-  cancelled(): void {
-    this.#queue = undefined;
-    this.#cancelRetry = this.#broker.monitor.clock.after(RETRY_MS, () => this.#attach());
-  }
-
   /** Takes no more. Commands that are under way are still settled. */
   stop(): void {
-    const queue = this.#queue;
-    this.#queue = undefined;
-    this.#cancelRetry?.();
-    this.#cancelPatience?.();
-    if (queue) queue.refuses = undefined;
-    queue?.unsubscribe(this);
+    this.#cancelUnblock?.();
+    this.#reader.stop();
   }
 
-  #attach(): void {
-    try {
-      const queue = this.#broker.router.queue(this.#source.queue);
-      queue.subscribe(this);
-      queue.refuses = (message) => this.#hasNowhereToGo(queue, message);
-      this.#queue = queue;
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      this.#broker.monitor.log('warn', 'downlink is waiting for its queue', { cause: error.message });
-      this.cancelled();
-    }
-    this.#resume();
-  }
-
-  /** A backend that sends commands to no one is refused those alone, once their share of the rejected is full. */
-  #hasNowhereToGo(queue: Queue, message: Message): boolean {
+  /** Once the queue's share of `causeway.rejected` is full, it refuses the commands that would end up there. */
+  refuses(queue: Queue, message: Message): boolean {
     const { setAside } = this.#broker;
     if (!setAside.isTight || queue.options.deadLetterExchange !== undefined || this.#source.group) return false;
     const publication = this.#source.translate({ queue, message, expiresAt: Infinity });
@@ -123,14 +93,10 @@ export class Downlink implements Consumer {
     return !setAside.hasRoomFor(shareName('queue', queue.name));
   }
 
-  readonly #resume = (): void => {
-    this.#queue?.resume(this);
-  };
-
   #reopen(): void {
-    this.#cancelPatience?.();
-    this.#cancelPatience = undefined;
-    this.#resume();
+    this.#cancelUnblock?.();
+    this.#cancelUnblock = undefined;
+    this.#reader.resume();
   }
 
   readonly #settle = (command: Command): void => {
@@ -152,7 +118,7 @@ export class Downlink implements Consumer {
       requeue([delivery]);
     } else if (first) {
       const { queue, expiresAt } = delivery;
-      const message = others.length > 0 && !queue.isDeleted && guarded(this.#broker.monitor, () => delivery.message);
+      const message = others.length > 0 && !queue.isDeleted && readOrSkip(this.#broker.monitor, () => delivery.message);
       delivery.reject(first.loss.reason, first.loss.detail, first.missedBy);
       for (const { loss, missedBy } of others) {
         if (message)
@@ -163,6 +129,6 @@ export class Downlink implements Consumer {
     } else {
       delivery.ack();
     }
-    if (this.#cancelPatience && this.#window.size <= WINDOW / 2) this.#reopen();
+    if (this.#cancelUnblock && this.#window.size <= WINDOW / 2) this.#reopen();
   };
 }

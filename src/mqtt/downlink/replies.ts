@@ -5,7 +5,7 @@ import type { Storage } from '../../broker/storage.js';
 import { Table } from '../../broker/table.js';
 import type { ReplyAddress } from '../../message/device-publish.js';
 import type { Monitor } from '../../monitor/monitor.js';
-import { guarded } from '../stored/guarded.js';
+import { readOrSkip } from '../stored/read-or-skip.js';
 
 const PREFIX = `${REPLIES_QUEUE}.`;
 const SHORT_STRING_BYTES = 255;
@@ -14,7 +14,7 @@ const SIGNATURE_BYTES = 16;
 /** What still fits a short string after the prefix, the signature and base64. */
 const MAX_INLINE_BYTES = Math.floor(((SHORT_STRING_BYTES - PREFIX.length) * 3) / 4) - SIGNATURE_BYTES;
 
-/** The addresses that fit no token share this much of the store. The oldest make way. */
+/** The addresses that fit no token share this much of the store. The oldest are deleted first. */
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;
 
 /** Where a device expects the answer to a request. */
@@ -41,10 +41,10 @@ export class Replies {
   constructor(storage: Storage, monitor: Monitor) {
     this.#monitor = monitor;
     this.#table = new Table(storage, 'mqtt.replies');
-    const secret = guarded(monitor, () => this.#table.get('secret'));
+    const secret = readOrSkip(monitor, () => this.#table.get('secret'));
     this.#secret = secret ?? randomBytes(32);
     if (!secret) this.#table.put('secret', this.#secret);
-    const kept = guarded(monitor, () => this.#table.get('kept'));
+    const kept = readOrSkip(monitor, () => this.#table.get('kept'));
     this.#kept = JSON.parse(kept?.toString() ?? '{"first":0,"end":0,"bytes":0}');
   }
 
@@ -95,6 +95,6 @@ export class Replies {
   }
 
   #row(key: string): Buffer | undefined {
-    return guarded(this.#monitor, () => this.#table.get(key));
+    return readOrSkip(this.#monitor, () => this.#table.get(key));
   }
 }

@@ -1,8 +1,8 @@
 import type { Clock } from '../../monitor/clock.js';
 import type { Session } from '../session/session.js';
 
-/** A session is crowded from this share of its bound on, which leaves room for a larger command to follow. */
-const CROWDED = 0.9;
+/** A session is nearly full from this share of its bound on, which leaves room for a larger command to follow. */
+const NEARLY_FULL = 0.9;
 
 /** A device that does not take this share of its bound within `PATIENCE_MS` is stuck. */
 const PROGRESS = 0.001;
@@ -15,7 +15,7 @@ const CHECK_MS = 10;
  */
 export class SlowDeviceThrottle {
   /** The load of each when it last made progress, and how long ago that was. */
-  readonly #crowded = new Map<Session, { load: number; idleMs: number }>();
+  readonly #nearlyFull = new Map<Session, { load: number; idleMs: number }>();
   readonly #stuck = new WeakSet<Session>();
   readonly #clock: Clock;
   readonly #released: () => void;
@@ -26,16 +26,16 @@ export class SlowDeviceThrottle {
   }
 
   get isOn(): boolean {
-    return this.#crowded.size > 0;
+    return this.#nearlyFull.size > 0;
   }
 
   /** `session` has just been offered a command of this size. */
   note(session: Session, bytes: number): void {
     const load = loadOf(session, bytes);
-    if (load < CROWDED / 2) this.#stuck.delete(session);
-    if (load <= CROWDED || this.#stuck.has(session)) return;
+    if (load < NEARLY_FULL / 2) this.#stuck.delete(session);
+    if (load <= NEARLY_FULL || this.#stuck.has(session)) return;
     if (!this.isOn) this.#checkSoon(bytes);
-    this.#crowded.set(session, { load, idleMs: 0 });
+    this.#nearlyFull.set(session, { load, idleMs: 0 });
   }
 
   #checkSoon(bytes: number): void {
@@ -43,15 +43,15 @@ export class SlowDeviceThrottle {
   }
 
   #check(bytes: number): void {
-    for (const [session, last] of this.#crowded) {
+    for (const [session, last] of this.#nearlyFull) {
       const load = loadOf(session, bytes);
       last.idleMs += CHECK_MS;
-      if (load <= CROWDED) {
-        this.#crowded.delete(session);
+      if (load <= NEARLY_FULL) {
+        this.#nearlyFull.delete(session);
       } else if (load <= last.load - PROGRESS) {
-        this.#crowded.set(session, { load, idleMs: 0 });
+        this.#nearlyFull.set(session, { load, idleMs: 0 });
       } else if (last.idleMs >= PATIENCE_MS) {
-        this.#crowded.delete(session);
+        this.#nearlyFull.delete(session);
         this.#stuck.add(session);
       }
     }

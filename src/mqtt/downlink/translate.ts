@@ -1,4 +1,4 @@
-// AMQP messages as MQTT messages: the way back of the table in docs/mqtt.md.
+// AMQP messages as MQTT messages: see "Commands" in docs/reference/mqtt.md.
 
 import { toCorrelationData } from '../../message/correlation-id.js';
 import { type FieldTable, isList, NO_FIELDS, Tagged } from '../../message/field-value.js';

@@ -7,7 +7,7 @@ import type { Queue } from '../../broker/queue.js';
 import { Table } from '../../broker/table.js';
 import { Message } from '../../message/message.js';
 import { costOf } from '../../monitor/scheduler.js';
-import { guarded } from '../stored/guarded.js';
+import { readOrSkip } from '../stored/read-or-skip.js';
 import { NO_BYTES } from '../wire/protocol.js';
 
 const PING_MS = 200;
@@ -72,7 +72,7 @@ export class Peers implements Consumer {
     this.#group = name;
     this.#table = new Table(broker.storage, 'mqtt.group');
     this.#inbox = broker.router.queue(GROUP_INBOX);
-    this.members = JSON.parse(guarded(broker.monitor, () => this.#table.get(this.#row))?.toString() ?? '[]');
+    this.members = JSON.parse(readOrSkip(broker.monitor, () => this.#table.get(this.#row))?.toString() ?? '[]');
     this.on('roll call', ({ answer }) => answer('present', null));
     this.on<string>('leave', ({ data }) => this.remove(data));
   }

@@ -1,10 +1,10 @@
 import type { Broker } from '../../broker/broker.js';
 import { ByteReader } from '../../message/byte-reader.js';
 import { ByteWriter } from '../../message/byte-writer.js';
-import { NO_IDENTIFIERS, type Publication } from '../publication.js';
+import { type Publication, plainPublication } from '../publication.js';
 import { Deadlines } from '../stored/deadlines.js';
-import { guarded } from '../stored/guarded.js';
-import { Snapshots, type Subject } from '../stored/snapshots.js';
+import { readOrSkip } from '../stored/read-or-skip.js';
+import { type SnapshotSource, Snapshots } from '../stored/snapshots.js';
 import { MAX_PACKET_ID, NO_BYTES } from '../wire/protocol.js';
 import { MessageRows, type Note, type RowSize } from './message-rows.js';
 
@@ -72,7 +72,7 @@ export class Mailboxes {
  * The part of a persistent session that changes with every message: a row for each message that the client has
  * not acknowledged, and one row of marks. Sequence numbers may have gaps.
  */
-export class Mailbox implements Subject {
+export class Mailbox implements SnapshotSource {
   /** No message lies below `first`, or from `end` on. Those below `sent` may have reached the client. */
   first = 0;
   sent = 0;
@@ -123,7 +123,7 @@ export class Mailbox implements Subject {
 
   get(sequence: number): StoredMessage | undefined {
     if (this.count === 0 || sequence < this.first || sequence >= this.end) return undefined;
-    const stored = guarded(this.#all.broker.monitor, () => this.#all.rows.get(this.#name(sequence)));
+    const stored = readOrSkip(this.#all.broker.monitor, () => this.#all.rows.get(this.#name(sequence)));
     if (!stored) {
       if (sequence === this.first && ++this.first === this.end) this.#empty();
       return undefined;
@@ -226,16 +226,7 @@ export class Mailbox implements Subject {
   }
 }
 
-const NOTHING: Publication = {
-  topic: '',
-  payload: NO_BYTES,
-  qos: 2,
-  retain: false,
-  properties: NO_BYTES,
-  expiresAt: Infinity,
-  identifiers: NO_IDENTIFIERS,
-  origin: undefined,
-};
+const NOTHING = plainPublication('', NO_BYTES, 2);
 
 /** A packet identifier follows from the sequence number, so it is the same after a crash without being stored. */
 export function packetIdOf(sequence: number): number {

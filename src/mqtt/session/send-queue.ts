@@ -19,7 +19,7 @@ export interface ClientOutput {
 }
 
 /** What a send queue needs from its session. */
-export interface Owner {
+export interface SendQueueOwner {
   readonly id: string;
   readonly rights: Rights;
   readonly mailbox: Mailbox | undefined;
@@ -27,7 +27,7 @@ export interface Owner {
   drained(): void;
   lose(copies: readonly LostCopy[]): void;
   /** Disconnects a client that is too far behind. */
-  giveUp(): void;
+  disconnectAsSlow(): void;
 }
 
 /** A message that the client has yet to acknowledge. */
@@ -47,18 +47,18 @@ interface InFlight {
  */
 export class SendQueue implements MemoryHolder {
   readonly memory: KeptCopies;
-  readonly #owner: Owner;
+  readonly #owner: SendQueueOwner;
   readonly #broker: Broker;
   readonly #waiting = new Map<number, Copy>();
   /** By packet identifier. */
-  readonly #flights = new Map<number, InFlight>();
+  readonly #inFlight = new Map<number, InFlight>();
   /** Sequence numbers of messages that wait for a commit, in order. Nothing passes the first. */
   readonly #holds: number[] = [];
   #output: ClientOutput | undefined;
   #next: number;
   #end: number;
 
-  constructor(owner: Owner, broker: Broker) {
+  constructor(owner: SendQueueOwner, broker: Broker) {
     const { mailbox } = owner;
     this.#owner = owner;
     this.#broker = broker;
@@ -76,14 +76,14 @@ export class SendQueue implements MemoryHolder {
 
   /** Messages outside the mailbox that the client has not acknowledged. */
   get count(): number {
-    return this.#waiting.size + (this.#owner.mailbox ? 0 : this.#flights.size);
+    return this.#waiting.size + (this.#owner.mailbox ? 0 : this.#inFlight.size);
   }
 
   /** A new message would be sent at once, or with the next commit. */
   get isFlowing(): boolean {
     const backlog = this.#end - this.#next;
     const isCaughtUp = backlog === 0 || this.#holds[0] === this.#next;
-    return isCaughtUp && this.#output?.isCongested === false && this.#flights.size + backlog < this.#output.window;
+    return isCaughtUp && this.#output?.isCongested === false && this.#inFlight.size + backlog < this.#output.window;
   }
 
   /** For a message that the mailbox has room for. One that `isHeld` is not sent before the commit. */
@@ -119,7 +119,7 @@ export class SendQueue implements MemoryHolder {
   /** A PUBACK, PUBREC or PUBCOMP has arrived. */
   acknowledged(header: number, id: number, code: number): void {
     const { mailbox } = this.#owner;
-    const flight = this.#flights.get(id);
+    const flight = this.#inFlight.get(id);
     const isRefused = code >= Reason.failure && header !== Header.pubcomp;
     if (flight?.awaits !== header) {
       // While messages remain to be sent again, the identifier may belong to one of them.
@@ -139,7 +139,7 @@ export class SendQueue implements MemoryHolder {
       if (slot) this.#releaseAfterCommit(id, flight);
       else this.#release(id, flight);
     } else {
-      this.#flights.delete(id);
+      this.#inFlight.delete(id);
       const refused = isRefused ? (slot ? mailbox?.get(slot.sequence) : copy)?.publication : undefined;
       if (slot) mailbox?.remove(slot, refused !== undefined);
       if (refused) this.#lose(refused, LOSSES.refused, copy?.command);
@@ -158,20 +158,20 @@ export class SendQueue implements MemoryHolder {
   close(): { readonly lost: LostCopy[]; readonly slots: Slot[] } {
     const lost: LostCopy[] = [];
     const slots: Slot[] = [];
-    for (const { awaits, slot, copy } of this.#flights.values()) {
+    for (const { awaits, slot, copy } of this.#inFlight.values()) {
       if (slot) slots.push(slot);
       if (copy) lost.push({ ...copy, loss: awaits === Header.pubrec ? LOSSES.unconfirmed : LOSSES.disconnected });
     }
     for (const copy of this.#waiting.values()) lost.push({ ...copy, loss: LOSSES.disconnected });
     for (const copy of lost) this.memory.free(copy);
     this.#output = undefined;
-    this.#flights.clear();
+    this.#inFlight.clear();
     this.#waiting.clear();
     this.#broker.monitor.scheduler.cancel(this.pump);
     return { lost, slots };
   }
 
-  /** What was promised to no one goes first. */
+  /** Frees memory: it drops the QoS 0 messages, and disconnects a client that has others. */
   evict(): void {
     for (const [sequence, copy] of this.#waiting) {
       if (copy.publication.qos > 0) continue;
@@ -179,11 +179,11 @@ export class SendQueue implements MemoryHolder {
       this.memory.free(copy);
       this.#lose(copy.publication, LOSSES.slow, copy.command);
     }
-    if (this.memory.bytes > 0) this.#owner.giveUp();
+    if (this.memory.bytes > 0) this.#owner.disconnectAsSlow();
   }
 
   isInFlight({ id, sequence }: Slot): boolean {
-    return this.#flights.get(id)?.sequence === sequence;
+    return this.#inFlight.get(id)?.sequence === sequence;
   }
 
   /** Sends what the client has room for. */
@@ -205,7 +205,7 @@ export class SendQueue implements MemoryHolder {
 
   #canSend(needsId: boolean): boolean {
     if (!this.#output || this.#output.isCongested) return false;
-    return !needsId || this.#flights.size < this.#output.window;
+    return !needsId || this.#inFlight.size < this.#output.window;
   }
 
   #sendWaiting(sequence: number, copy: Copy): void {
@@ -225,7 +225,7 @@ export class SendQueue implements MemoryHolder {
       command?.received();
     } else {
       const copy = this.memory.keepSent(publication, command);
-      this.#flights.set(id, { awaits: qos === 1 ? Header.puback : Header.pubrec, sequence, slot: undefined, copy });
+      this.#inFlight.set(id, { awaits: qos === 1 ? Header.puback : Header.pubrec, sequence, slot: undefined, copy });
     }
   }
 
@@ -246,7 +246,7 @@ export class SendQueue implements MemoryHolder {
     const { sequence, id } = slot;
     const awaits = isReleased ? Header.pubcomp : publication.qos === 1 ? Header.puback : Header.pubrec;
     const flight = { awaits, sequence, slot, copy: undefined };
-    if (this.#flights.has(id)) {
+    if (this.#inFlight.has(id)) {
       // The client has left an earlier message unanswered. The new identifier must survive a crash, like the old.
       mailbox.remove(slot, true);
       if (isReleased) mailbox.putReleased(sequence, this.#freeId(id));
@@ -254,10 +254,10 @@ export class SendQueue implements MemoryHolder {
       this.#next = sequence;
       this.#hold(sequence);
     } else if (isReleased) {
-      this.#flights.set(id, flight);
+      this.#inFlight.set(id, flight);
       this.#releaseAfterCommit(id, flight);
     } else if (this.#output?.send(publication, id, sequence < mailbox.sent)) {
-      this.#flights.set(id, flight);
+      this.#inFlight.set(id, flight);
       mailbox.sent = Math.max(mailbox.sent, sequence + 1);
       mailbox.changed();
     } else {
@@ -269,14 +269,14 @@ export class SendQueue implements MemoryHolder {
   /** In place of one that is in use, it takes an identifier that no message will want for as long as can be. */
   #freeId(wanted: number): number {
     let id = wanted;
-    for (let step = wanted + (MAX_PACKET_ID >> 1); this.#flights.has(id); step++) id = packetIdOf(step);
+    for (let step = wanted + (MAX_PACKET_ID >> 1); this.#inFlight.has(id); step++) id = packetIdOf(step);
     return id;
   }
 
   /** [MQTT-4.3.3-6] Once the client has the PUBREL, not even a crash may bring the PUBLISH back. */
   #releaseAfterCommit(id: number, flight: InFlight): void {
     this.#afterCommit(() => {
-      if (this.#flights.get(id) === flight) this.#release(id, flight);
+      if (this.#inFlight.get(id) === flight) this.#release(id, flight);
     });
   }
 

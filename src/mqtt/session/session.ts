@@ -1,54 +1,23 @@
 import type { Rights } from '../../auth/login.js';
 import type { Broker } from '../../broker/broker.js';
 import type { Table } from '../../broker/table.js';
-import type { Claims, Device } from '../../message/device-publish.js';
-import type { Cancel } from '../../monitor/clock.js';
+import type { Device } from '../../message/device-publish.js';
 import { type Command, LOSSES } from '../downlink/command.js';
-import { NO_IDENTIFIERS, type Publication, sizeOfPublication } from '../publication.js';
+import { type Publication, plainPublication, sizeOfPublication } from '../publication.js';
 import type { FilterRequest } from '../wire/decode.js';
-import { NO_BYTES, Reason } from '../wire/protocol.js';
+import { Reason } from '../wire/protocol.js';
 import type { LostCopy } from './kept-copies.js';
 import type { Mailbox, Mailboxes } from './mailbox.js';
 import { SHARED_PAYLOAD_BYTES } from './message-rows.js';
+import { type PackedSubscriptions, pack, unpack } from './packed-subscriptions.js';
 import { type FeedOwner, type FeedStores, RetainedFeed } from './retained-feed.js';
-import { type Owner, SendQueue } from './send-queue.js';
+import { SendQueue, type SendQueueOwner } from './send-queue.js';
+import type { SessionQuota } from './session-quota.js';
+import type { SessionRecord } from './session-record.js';
 import { filterOf, type Subscriber, type Subscription, type Subscriptions } from './subscriptions.js';
-import type { Will } from './will.js';
 
 /** A client that subscribes to exactly this topic is told there how many messages it has missed. */
 const MISSED_TOPIC = '$SYS/causeway/missed';
-
-/** Up to so many subscriptions of a client that is away are kept in an array, and a single one by itself. */
-const MAX_PACKED = 16;
-
-/** The heap that a subscription takes, with its nodes in the index, beside twice its filter. */
-const SUBSCRIPTION_BYTES = 320;
-
-/** What is stored of a session when a connection begins or ends. */
-export interface SessionRecord {
-  readonly id: string;
-  /** Names its rows in the store. A new session of the same client gets a new key. */
-  readonly key: string;
-  /** Whose it is: see `Login.principal`. */
-  readonly principal: string;
-  readonly username: string | undefined;
-  /** Of its latest login. */
-  claims?: Claims | undefined;
-  /** Its subscriptions and messages are stored too. */
-  readonly isPersistent: boolean;
-  isOnline: boolean;
-  /** When `isOnline` last changed. */
-  since: number;
-  expirySeconds: number;
-  will: Will | undefined;
-  /** How its last connection ended, and for how long it had been silent by then. */
-  leftBecause: string | undefined;
-  silentMs: number | undefined;
-  /** In a group of gateways: when this one claimed the client id, and when its user first had it. */
-  claim?: { readonly at: number; readonly ownedSince: number } | undefined;
-  /** It only collects commands for a session that is still on the gateway with this id. */
-  awaitedFrom?: string | undefined;
-}
 
 /** The connection that holds a session. */
 export interface SessionConnection {
@@ -78,8 +47,7 @@ export interface SessionStores extends FeedStores {
   readonly index: Subscriptions<Session>;
   readonly subscriptions: Table;
   readonly mailboxes: Mailboxes;
-  /** About how much heap the persistent sessions take. */
-  heapBytes: number;
+  readonly quota: SessionQuota;
   /** Of a client that is away. */
   rightsOf(record: SessionRecord): Rights;
   /** Hears of each command that a session is offered. */
@@ -87,7 +55,7 @@ export interface SessionStores extends FeedStores {
 }
 
 /** What a session has only while its client is connected. */
-interface Presence {
+interface OnlineState {
   readonly connection: SessionConnection;
   readonly rights: Rights;
   readonly device: Device;
@@ -96,20 +64,19 @@ interface Presence {
 
 /**
  * One client's state: for as long as its connection lasts, or longer if it is persistent. There may be hundreds of
- * thousands whose clients are away, so such a one holds nothing that it can do without.
+ * thousands whose clients are away, so every field counts.
  */
-export class Session implements Owner, FeedOwner, Subscriber {
+export class Session implements SendQueueOwner, FeedOwner, Subscriber {
   readonly mailbox: Mailbox | undefined;
   published = 0;
   /** The size of all its filters. */
   filterBytes = 0;
   /** Its record is in the store. */
   isRecorded = false;
-  cancelTimer: Cancel | undefined;
   readonly #stores: SessionStores;
-  #subscriptions: Map<string, Subscription<Session>> | Subscription<Session>[] | Subscription<Session> = [];
-  #online: Presence | undefined;
-  /** What a persistent session has in its mailbox. */
+  #subscriptions: PackedSubscriptions<Session> = [];
+  #online: OnlineState | undefined;
+  /** The mailbox, or for a session that has none, the fields of one that it needs too. */
   readonly #state: Pick<Mailbox, 'receipts' | 'missed' | 'serial'>;
   #retainedFeed: RetainedFeed | undefined;
 
@@ -150,8 +117,7 @@ export class Session implements Owner, FeedOwner, Subscriber {
 
   /** By the filter as the client wrote it. */
   get subscriptions(): ReadonlyMap<string, Subscription<Session>> {
-    const all = this.#subscriptions;
-    return all instanceof Map ? all : new Map([all].flat().map((one) => [one.request.topic, one]));
+    return unpack(this.#subscriptions);
   }
 
   /** Messages that the client has not acknowledged. */
@@ -182,9 +148,9 @@ export class Session implements Owner, FeedOwner, Subscriber {
   }
 
   attach(connection: SessionConnection, rights: Rights): void {
-    const online: Presence = { connection, rights, device: this.device, sendQueue: undefined };
+    const online: OnlineState = { connection, rights, device: this.device, sendQueue: undefined };
     this.#online = online;
-    this.#unpack();
+    this.#setSubscriptions(unpack(this.#subscriptions));
     online.sendQueue = new SendQueue(this, this.#stores.broker);
   }
 
@@ -193,7 +159,7 @@ export class Session implements Owner, FeedOwner, Subscriber {
     const { lost = [], slots = [] } = this.#online?.sendQueue?.close() ?? {};
     const now = this.#stores.monitor.clock.now();
     this.#online = undefined;
-    this.#pack();
+    this.#setSubscriptions(unpack(this.#subscriptions));
     if (this.#state.receipts?.size === 0) this.#state.receipts = undefined;
     if (this.#retainedFeed?.isIdle) this.#retainedFeed = undefined;
     for (const { sequence, expiresAt } of slots) if (expiresAt <= now) this.expire(sequence);
@@ -216,13 +182,8 @@ export class Session implements Owner, FeedOwner, Subscriber {
     return true;
   }
 
-  /** Whether the heap has room for one more subscription. The last of it is for sessions that have few. */
   hasRoomToSubscribe(): boolean {
-    const { heapBytes, monitor } = this.#stores;
-    const limit = monitor.memory.sessionBytes * (this.subscriptions.size < MAX_PACKED ? 1.1 : 0.8);
-    if (!this.mailbox || heapBytes < limit) return true;
-    monitor.limitReached('memoryBytes', this.id, heapBytes, Math.floor(limit));
-    return false;
+    return !this.mailbox || this.#stores.quota.hasRoomForSubscription(this.id, this.subscriptions.size);
   }
 
   /** Adds or replaces a subscription whose filter is valid. */
@@ -239,21 +200,23 @@ export class Session implements Owner, FeedOwner, Subscriber {
 
   /** Like `subscribe`, for a subscription that is in the store already. */
   restore(request: FilterRequest): void {
-    const all = this.#unpack();
+    const all = unpack(this.#subscriptions);
     const old = all.get(request.topic);
     const subscription = { session: this, request, filter: filterOf(request.topic) as string };
     if (old) this.#stores.index.remove(old);
     else this.#charge(request.topic, 1);
     all.set(request.topic, subscription);
     this.#stores.index.add(subscription);
-    this.#pack();
+    this.#setSubscriptions(all);
   }
 
   unsubscribe(topic: string): void {
-    const subscription = this.subscriptions.get(topic);
+    const all = unpack(this.#subscriptions);
+    const subscription = all.get(topic);
     if (!subscription) return;
     this.catchUp();
-    this.#unpack().delete(topic);
+    all.delete(topic);
+    this.#setSubscriptions(all);
     this.#charge(topic, -1);
     this.#stores.index.remove(subscription);
     this.#retainedFeed?.end(topic);
@@ -264,6 +227,7 @@ export class Session implements Owner, FeedOwner, Subscriber {
     for (const topic of this.subscriptions.keys()) this.unsubscribe(topic);
   }
 
+  /** Takes its copies of the broadcasts under way. Returns how many it had to look at. */
   catchUp(): number {
     const { source } = this.#stores;
     const { serial } = this.#state;
@@ -333,7 +297,7 @@ export class Session implements Owner, FeedOwner, Subscriber {
     if (copies.length > 0) this.#stores.source.lose(this.id, copies);
   }
 
-  giveUp(): void {
+  disconnectAsSlow(): void {
     this.connection?.close(Reason.quotaExceeded, 'does not keep up');
   }
 
@@ -371,25 +335,14 @@ export class Session implements Owner, FeedOwner, Subscriber {
   #charge(topic: string, sign: 1 | -1): void {
     const bytes = Buffer.byteLength(topic);
     this.filterBytes += sign * bytes;
-    if (this.mailbox) this.#stores.heapBytes += sign * (SUBSCRIPTION_BYTES + 2 * bytes);
+    if (this.mailbox) this.#stores.quota.chargeSubscription(bytes, sign);
   }
 
-  #unpack(): Map<string, Subscription<Session>> {
-    this.#subscriptions = this.subscriptions as Map<string, Subscription<Session>>;
-    return this.#subscriptions;
-  }
-
-  #pack(): void {
-    const all = this.#subscriptions;
-    if (this.#online || !(all instanceof Map) || all.size > MAX_PACKED) return;
-    // `slice` leaves no room to grow.
-    const list = [...all.values()].slice();
-    this.#subscriptions = list.length === 1 ? (list[0] as Subscription<Session>) : list;
+  #setSubscriptions(all: Map<string, Subscription<Session>>): void {
+    this.#subscriptions = this.#online ? all : pack(all);
   }
 }
 
 function missedNotice(missed: number): Publication {
-  const payload = Buffer.from(JSON.stringify({ missed }));
-  const rest = { properties: NO_BYTES, expiresAt: Infinity, identifiers: NO_IDENTIFIERS, origin: undefined };
-  return { topic: MISSED_TOPIC, payload, qos: 0, retain: false, ...rest };
+  return plainPublication(MISSED_TOPIC, Buffer.from(JSON.stringify({ missed })));
 }

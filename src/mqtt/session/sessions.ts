@@ -2,29 +2,16 @@ import { randomBytes } from 'node:crypto';
 import type { Authenticator, Login, Rights } from '../../auth/login.js';
 import type { Broker } from '../../broker/broker.js';
 import { Table } from '../../broker/table.js';
-import type { Cancel } from '../../monitor/clock.js';
-import { costOf } from '../../monitor/scheduler.js';
 import { DepartedDevices } from '../devices.js';
 import type { Dispatcher } from '../dispatcher.js';
-import { LOSSES } from '../downlink/command.js';
 import type { Connect } from '../wire/decode.js';
 import { NEVER_EXPIRES, Reason } from '../wire/protocol.js';
-import { goesOnWhenLost, type Mailbox, Mailboxes } from './mailbox.js';
-import { Session, type SessionConnection, type SessionRecord, type SessionStores } from './session.js';
-import { fromWill, toWill, type Will } from './will.js';
-
-/** The heap that a persistent session takes while its client is away, beside its subscriptions and its names. */
-const SESSION_BYTES = 640;
-
-/** The last of the heap for sessions is kept for users that have less than `SMALL_SHARE` of it. */
-const OPEN_SHARE = 0.9;
-const SMALL_SHARE = 0.01;
-
-/** A timer takes more memory than is worth it for a session that ends later than this. A scan finds it in time. */
-const TIMER_HORIZON_MS = 10 * 60_000;
-
-/** Ending a session or sending its will costs about as much as so many deliveries. */
-const DUE_COST = 4;
+import { Mailboxes } from './mailbox.js';
+import { MailboxSweeper } from './mailbox-sweeper.js';
+import { Session, type SessionConnection, type SessionStores } from './session.js';
+import { SessionQuota } from './session-quota.js';
+import { fromWill, type SessionRecord, toWill, willAt } from './session-record.js';
+import { SessionTimers } from './session-timers.js';
 
 /** The rights of so many clients that are away are kept at hand. */
 const MAX_CACHED_RIGHTS = 1024;
@@ -53,20 +40,13 @@ export class Sessions {
   readonly #dispatcher: Dispatcher;
   readonly #events: SessionEvents;
   readonly #records: Table;
-  /** Client ids by the keys of mailboxes that are being emptied. */
-  readonly #ended: Table;
-  /** How many persistent sessions each principal has. */
-  readonly #owned = new Map<string, number>();
+  readonly #timers: SessionTimers;
+  readonly #sweeper: MailboxSweeper;
   readonly #rights = new Map<SessionRecord, Rights>();
-  /** Their wills or ends are due, and wait for their turn. */
-  readonly #due = new Set<Session>();
-  /** The size of each will that waits for its delay. */
-  readonly #willBytes = new Map<Session, number>();
   readonly #keyPrefix = randomBytes(6).toString('base64url');
   #lastKey = 0;
-  /** The last whose will became a broadcast. Wills together are held back as one publisher is. */
+  /** The last session whose will became a broadcast. All wills wait as if they were its publishes. */
   #lastToBroadcast: Session | undefined;
-  #scan: { readonly time: number; readonly cancel: Cancel } | undefined;
   #isStopped = false;
 
   constructor(broker: Broker, auth: Authenticator, dispatcher: Dispatcher, events: SessionEvents) {
@@ -76,7 +56,14 @@ export class Sessions {
     this.#dispatcher = dispatcher;
     this.#events = events;
     this.#records = new Table(storage, 'mqtt.sessions');
-    this.#ended = new Table(storage, 'mqtt.sessions.ended');
+    this.#sweeper = new MailboxSweeper(broker, dispatcher.fanOut);
+    this.#timers = new SessionTimers(monitor, {
+      dueAt: (session) => Math.min(this.#endsAt(session), willAt(session.record)),
+      doWhatIsDue: (session) => this.#doWhatIsDue(session),
+      holdsBack: (resume) =>
+        this.#lastToBroadcast !== undefined && dispatcher.fanOut.broadcasts.holdsBack(this.#lastToBroadcast, resume),
+      scan: () => this.review(),
+    });
     this.departed = new DepartedDevices(monitor.clock);
     this.stores = {
       broker,
@@ -88,7 +75,7 @@ export class Sessions {
       replays: new Table(storage, 'mqtt.replays'),
       replayProgress: new Table(storage, 'mqtt.replays.progress'),
       mailboxes: new Mailboxes(broker),
-      heapBytes: 0,
+      quota: new SessionQuota(monitor),
       rightsOf: (record) => this.#rightsOf(record),
     };
   }
@@ -124,7 +111,7 @@ export class Sessions {
     }
     const all = [...mailboxes.byKey.values()];
     this.#dispatcher.fanOut.broadcasts.recover(all.reduce((most, { serial }) => Math.max(most, serial), 0));
-    for (const mailbox of all) if (!mailbox.owner) this.#sweep(mailbox);
+    for (const mailbox of all) if (!mailbox.owner) this.#sweeper.sweep(mailbox);
     for (const session of online) this.disconnect(session, 'gateway crashed');
     for (const session of this.byId.values()) this.schedule(session);
   }
@@ -134,23 +121,17 @@ export class Sessions {
     this.#broker.monitor.scheduler.run('send', this.#reviewAll());
   }
 
-  /** Another user's session cannot be taken, resumed or discarded. That of a user who is gone makes way. */
+  /** Another user's session cannot be taken, resumed or discarded. That of a user who no longer exists can. */
   isOpenTo(id: string, login: Login): boolean {
     const owner = this.byId.get(id)?.record.principal;
     return owner === undefined || owner === login.principal || !this.#auth.isCurrent(owner);
   }
 
   /** A client may always resume or replace its own persistent session. */
-  hasRoomFor(id: string, { expirySeconds }: Connect, { principal, limits }: Login): boolean {
-    const { monitor } = this.#broker;
+  hasRoomFor(id: string, { expirySeconds }: Connect, login: Login): boolean {
     const earlier = this.byId.get(id)?.record;
-    if (expirySeconds === 0 || (earlier?.isPersistent && earlier.principal === principal)) return true;
-    const owned = this.#owned.get(principal) ?? 0;
-    const { sessionBytes } = monitor.memory;
-    const maxBytes = sessionBytes * (owned * SESSION_BYTES < sessionBytes * SMALL_SHARE ? 1 : OPEN_SHARE);
-    const limit = this.stores.heapBytes < maxBytes ? limits.sessions : Math.min(owned, limits.sessions);
-    if (owned >= limit) monitor.limitReached('sessions', id, owned + 1, limit);
-    return owned < limit;
+    if (expirySeconds === 0 || (earlier?.isPersistent && earlier.principal === login.principal)) return true;
+    return this.stores.quota.hasRoomForSession(id, login);
   }
 
   /** Gives `connection` the client's session, or a new one. */
@@ -168,9 +149,9 @@ export class Sessions {
     // [MQTT-3.1.3-9] A will that is still waiting for its delay is not sent.
     this.#unschedule(session);
     if (login.claims || record.claims) {
-      this.#charge(record, -1);
+      this.stores.quota.chargeSession(record, -1);
       record.claims = login.claims;
-      this.#charge(record, 1);
+      this.stores.quota.chargeSession(record, 1);
     }
     record.will = request.will && toWill(request.will);
     record.expirySeconds = request.expirySeconds;
@@ -209,7 +190,7 @@ export class Sessions {
     record.leftBecause = reason;
     // A whole number takes no memory of its own.
     record.silentMs = (record.since - (session.connection?.heardAt ?? record.since)) | 0;
-    // What it leaves behind must not find the session again.
+    // Or its undelivered commands would be offered to it again.
     if (record.expirySeconds === 0) session.unsubscribeAll();
     session.detach();
     this.#events.changed(session, reason);
@@ -230,9 +211,9 @@ export class Sessions {
     this.#unschedule(session);
     session.unsubscribeAll();
     this.byId.delete(session.id);
-    this.#charge(session.record, -1);
+    this.stores.quota.chargeSession(session.record, -1);
     if (session.isRecorded) this.#records.delete(session.id);
-    if (session.mailbox) this.#sweep(session.mailbox, session.id);
+    if (session.mailbox) this.#sweeper.sweep(session.mailbox, session.id);
     // [MQTT-3.1.2-8] The end of the session cuts a will's delay short.
     this.#publishWill(session);
     this.#rights.delete(session.record);
@@ -245,29 +226,25 @@ export class Sessions {
     if (session.isRecorded) this.#records.put(record.id, Buffer.from(JSON.stringify(record)));
   }
 
+  /** Arranges for the will or the end of a session whose client is away. */
+  schedule(session: Session): void {
+    this.stores.quota.chargeWill(session.record, session.record.will);
+    this.#timers.set(session);
+  }
+
   /** Call it once every connection has closed. */
   stop(): void {
-    for (const session of this.#due) this.#doWhatIsDue(session);
+    this.#timers.stop();
     this.#isStopped = true;
-    this.#scan?.cancel();
+    this.#sweeper.stop();
     this.stores.mailboxes.deadlines.stop();
-    for (const session of this.byId.values()) this.#unschedule(session);
   }
 
   #add(record: SessionRecord): Session {
     const session = new Session(this.stores, record);
     this.byId.set(record.id, session);
-    this.#charge(record, 1);
+    this.stores.quota.chargeSession(record, 1);
     return session;
-  }
-
-  #charge({ isPersistent, principal, id, username = '', claims }: SessionRecord, change: 1 | -1): void {
-    if (!isPersistent) return;
-    const owned = (this.#owned.get(principal) ?? 0) + change;
-    if (owned > 0) this.#owned.set(principal, owned);
-    else this.#owned.delete(principal);
-    const claimBytes = claims ? 2 * JSON.stringify(claims).length : 0;
-    this.stores.heapBytes += change * (SESSION_BYTES + claimBytes + Buffer.byteLength(id + principal + username));
   }
 
   #rightsOf(record: SessionRecord): Rights {
@@ -280,49 +257,12 @@ export class Sessions {
     return rights;
   }
 
-  /** Arranges for the will or the end of a session whose client is away. */
-  schedule(session: Session): void {
-    const { clock } = this.#broker.monitor;
-    const time = Math.min(this.#endsAt(session), willAt(session.record));
-    this.#unschedule(session);
-    this.#chargeWill(session, session.record.will);
-    if (time <= clock.now()) {
-      this.#due.add(session);
-      this.#workOff();
-    } else if (time <= clock.now() + TIMER_HORIZON_MS) {
-      session.cancelTimer = clock.at(time, () => this.schedule(session));
-    } else if (time - TIMER_HORIZON_MS / 2 < (this.#scan?.time ?? Infinity)) {
-      this.#scan?.cancel();
-      const scanAt = time - TIMER_HORIZON_MS / 2;
-      this.#scan = { time: scanAt, cancel: clock.at(scanAt, () => this.review()) };
-    }
-  }
-
   #unschedule(session: Session): void {
-    session.cancelTimer?.();
-    session.cancelTimer = undefined;
-    this.#due.delete(session);
-    this.#chargeWill(session, undefined);
+    this.#timers.clear(session);
+    this.stores.quota.chargeWill(session.record, undefined);
   }
-
-  #chargeWill(session: Session, will: Will | undefined): void {
-    const bytes = will ? will.topic.length + will.payload.length + will.forwarded.length : 0;
-    this.stores.heapBytes += bytes - (this.#willBytes.get(session) ?? 0);
-    if (will) this.#willBytes.set(session, bytes);
-    else this.#willBytes.delete(session);
-  }
-
-  readonly #workOff = (): void => {
-    for (const session of this.#due) {
-      if (this.#lastToBroadcast && this.#dispatcher.fanOut.broadcasts.holdsBack(this.#lastToBroadcast, this.#workOff))
-        return;
-      if (!this.#broker.monitor.scheduler.admit('send', this.#workOff, DUE_COST)) return;
-      this.#doWhatIsDue(session);
-    }
-  };
 
   #doWhatIsDue(session: Session): void {
-    this.#due.delete(session);
     if (this.#endsAt(session) <= this.#now()) {
       this.end(session);
       return;
@@ -335,8 +275,7 @@ export class Sessions {
   }
 
   *#reviewAll(): Generator<number> {
-    this.#scan?.cancel();
-    this.#scan = undefined;
+    this.#timers.beginScan();
     for (const session of this.byId.values()) {
       if (this.#isStopped) return;
       if (!session.isOnline) this.schedule(session);
@@ -362,39 +301,7 @@ export class Sessions {
     if (broadcasts.serial > serial) this.#lastToBroadcast = session;
   }
 
-  /** Empties the mailbox of a session that has ended, in slices. After a crash, `recover` goes on with it. */
-  #sweep(mailbox: Mailbox, clientId?: string): void {
-    mailbox.owner = undefined;
-    if (mailbox.count === 0) {
-      mailbox.close();
-      return;
-    }
-    if (clientId !== undefined) this.#ended.put(mailbox.key, Buffer.from(clientId));
-    const id = clientId ?? this.#ended.get(mailbox.key)?.toString() ?? '';
-    this.#broker.monitor.scheduler.run('move', this.#removeAll(mailbox, id));
-  }
-
-  *#removeAll(mailbox: Mailbox, clientId: string): Generator<number> {
-    while (mailbox.count > 0 && mailbox.first < mailbox.end) {
-      if (this.#isStopped) return;
-      const stored = mailbox.get(mailbox.first);
-      if (stored) {
-        const { slot, publication, isReleased } = stored;
-        const loss = publication.qos === 2 && slot.sequence < mailbox.sent ? LOSSES.unconfirmed : LOSSES.sessionEnded;
-        mailbox.remove(slot, goesOnWhenLost(publication));
-        if (!isReleased) this.stores.source.lose(clientId, [{ publication, command: undefined, loss }]);
-      }
-      yield costOf(stored?.slot.row.size ?? 0);
-    }
-    this.#ended.delete(mailbox.key);
-    mailbox.close();
-  }
-
   #now(): number {
     return this.#broker.monitor.clock.now();
   }
-}
-
-function willAt({ will, since }: SessionRecord): number {
-  return will ? since + will.delaySeconds * 1000 : Infinity;
 }

@@ -33,7 +33,7 @@ export interface Subscription<S> {
 }
 
 /** The members of one shared subscription, and whose turn it is. */
-export class Group<S> {
+export class SharedSubscription<S> {
   readonly members: Subscription<S>[] = [];
   turn = 0;
 
@@ -43,7 +43,7 @@ export class Group<S> {
   ) {}
 }
 
-export type Match<S> = Subscription<S> | Group<S>;
+export type Match<S> = Subscription<S> | SharedSubscription<S>;
 
 /** What decides who gets a message. */
 export interface Addressing {
@@ -78,7 +78,7 @@ export function filterOf(topic: string): string | undefined {
 /** The subscriptions of all sessions, connected or not, by what they match. */
 export class Subscriptions<S extends Subscriber> {
   /** By `$share/group/filter`. */
-  readonly groups = new Map<string, Group<S>>();
+  readonly groups = new Map<string, SharedSubscription<S>>();
   readonly #trie = WordTrie.ofFilters<Match<S>>();
   /** Subscriptions of all sessions. */
   count = 0;
@@ -90,7 +90,7 @@ export class Subscriptions<S extends Subscriber> {
       this.#trie.add(filter, subscription);
       return;
     }
-    const group = this.groups.get(request.topic) ?? new Group(request.topic, filter);
+    const group = this.groups.get(request.topic) ?? new SharedSubscription(request.topic, filter);
     group.members.push(subscription);
     this.groups.set(request.topic, group);
     this.#trie.add(filter, group);
@@ -115,7 +115,7 @@ export class Subscriptions<S extends Subscriber> {
   /** Client ids, and the names of shared subscriptions. */
   namesFor(topic: string, qos: QoS): string[] {
     const wanted = this.matching(topic).filter((match) => wants(match, topic, qos, undefined));
-    return [...new Set(wanted.map((match) => (match instanceof Group ? match.name : match.session.id)))];
+    return [...new Set(wanted.map((match) => (match instanceof SharedSubscription ? match.name : match.session.id)))];
   }
 }
 
@@ -126,7 +126,7 @@ export function wants<S extends Subscriber>(
   qos: QoS,
   publisher: S | undefined,
 ): boolean {
-  if (match instanceof Group) return match.members.some((member) => takes(member, topic, qos));
+  if (match instanceof SharedSubscription) return match.members.some((member) => takes(member, topic, qos));
   return takes(match, topic, qos) && !(match.request.nl && match.session === publisher);
 }
 
@@ -148,8 +148,8 @@ export function recipientsOf<S extends Subscriber>(
   const recipients: Recipient<S>[] = [];
   const bySession = matches.length > 1 ? new Map<S, Recipient<S>>() : undefined;
   for (const match of matches) {
-    const group = match instanceof Group ? match.name : undefined;
-    const subscription = match instanceof Group ? nextMember(match, topic, qos, payload.length) : match;
+    const group = match instanceof SharedSubscription ? match.name : undefined;
+    const subscription = match instanceof SharedSubscription ? nextMember(match, topic, qos, payload.length) : match;
     if (!subscription) continue;
     const { session, request } = subscription;
     session.catchUp();
@@ -190,7 +190,7 @@ function rankOf(session: Subscriber, bytes: number): number {
 
 /** The next in turn among the members of the highest rank. */
 function nextMember<S extends Subscriber>(
-  group: Group<S>,
+  group: SharedSubscription<S>,
   topic: string,
   qos: QoS,
   bytes: number,

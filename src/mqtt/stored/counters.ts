@@ -1,7 +1,7 @@
 import type { Storage } from '../../broker/storage.js';
 import { Table } from '../../broker/table.js';
 import type { Monitor } from '../../monitor/monitor.js';
-import { guarded } from './guarded.js';
+import { readOrSkip } from './read-or-skip.js';
 
 /** Stored counts by name. A count of 0 takes no room. */
 export class Counters {
@@ -14,7 +14,7 @@ export class Counters {
   }
 
   get(name: string): number {
-    return Number(guarded(this.#monitor, () => this.#table.get(name)) ?? 0);
+    return Number(readOrSkip(this.#monitor, () => this.#table.get(name)) ?? 0);
   }
 
   /** Returns the new count. */

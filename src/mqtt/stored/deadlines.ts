@@ -2,7 +2,7 @@ import type { Storage } from '../../broker/storage.js';
 import { Table } from '../../broker/table.js';
 import type { Cancel } from '../../monitor/clock.js';
 import type { Monitor } from '../../monitor/monitor.js';
-import { guarded } from './guarded.js';
+import { readOrSkip } from './read-or-skip.js';
 
 /** Taking a message out of the store and accounting for it costs about as much as so many publishes. */
 const COST = 2;
@@ -52,7 +52,7 @@ export class Deadlines {
       // A table lists only committed keys.
       this.#storage.whenDurable((stored) => {
         if (this.#isStopped) return;
-        if (stored) guarded(this.#monitor, () => this.#run());
+        if (stored) readOrSkip(this.#monitor, () => this.#run());
         else this.#wakeAt(0);
       });
     });

@@ -5,7 +5,7 @@ import { Table } from '../../broker/table.js';
 const ROW_BYTES = 64;
 
 /** State that lives in memory and is copied to the store. */
-export interface Subject {
+export interface SnapshotSource {
   readonly key: string;
   /** Its present state, or `undefined` to remove its row. */
   snapshot(): Buffer | undefined;
@@ -15,7 +15,7 @@ export interface Subject {
 export class Snapshots implements StorageWriter {
   readonly #storage: Storage;
   readonly #table: Table;
-  readonly #changed = new Set<Subject>();
+  readonly #changed = new Set<SnapshotSource>();
 
   constructor(storage: Storage, name: string) {
     this.#storage = storage;
@@ -27,17 +27,17 @@ export class Snapshots implements StorageWriter {
     return this.#table.rows();
   }
 
-  changed(subject: Subject): void {
-    if (this.#changed.has(subject)) return;
-    this.#changed.add(subject);
+  changed(source: SnapshotSource): void {
+    if (this.#changed.has(source)) return;
+    this.#changed.add(source);
     this.#storage.enlist(this, ROW_BYTES);
   }
 
   write(batch: Batch): void {
-    for (const subject of this.#changed) {
-      const value = subject.snapshot();
-      if (value) this.#table.put(subject.key, value);
-      else this.#table.delete(subject.key);
+    for (const source of this.#changed) {
+      const value = source.snapshot();
+      if (value) this.#table.put(source.key, value);
+      else this.#table.delete(source.key);
     }
     this.#changed.clear();
     this.#table.write(batch);

@@ -14,7 +14,7 @@ const IN_FLIGHT_MS = 1000;
  * How long a message may have waited in a queue on RabbitMQ, which does not say. While the gateway keeps up, not at
  * all. Otherwise, since the queue was last known to be empty. That time is stored, so it holds across a restart.
  */
-export class Lag {
+export class WaitEstimate {
   readonly #clock: Clock;
   readonly #table: Table;
   readonly #queue: string;

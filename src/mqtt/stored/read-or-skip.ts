@@ -2,7 +2,7 @@ import { DamagedError } from '../../broker/storage.js';
 import type { Monitor } from '../../monitor/monitor.js';
 
 /** Reads from the store. A damaged value is logged and counts as missing, so that it costs only itself. */
-export function guarded<T>(monitor: Monitor, read: () => T): T | undefined {
+export function readOrSkip<T>(monitor: Monitor, read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {
