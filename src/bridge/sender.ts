@@ -15,6 +15,12 @@ const QUOTA_PAUSE_MS = 1000;
 const MAX_CLOSES = 5;
 const CLOSE_WITHIN_MS = 3000;
 
+/**
+ * A failing link closes too. So for each close that a command has against it, the connection must first last this
+ * long with nothing sent. A link that is cut at a steady pace cannot both outlast the last wait and end the first try.
+ */
+const QUIET_MS_PER_CLOSE = 1000;
+
 /** The commands of one bridge that the remote broker has not acknowledged. They are in their queues until it has. */
 export class Sender {
   readonly #broker: Broker;
@@ -27,6 +33,7 @@ export class Sender {
   #lastSentAt = 0;
   #awaitingCommit = 0;
   #isProbing = false;
+  #quietMs = 0;
   #onIdle: (() => void) | undefined;
   #cancelPause: Cancel | undefined;
   /** How many may be in flight. */
@@ -52,6 +59,7 @@ export class Sender {
 
   connected(client: MqttClient): void {
     this.#client = client;
+    if (this.#quietMs > 0) this.#pause(this.#quietMs);
   }
 
   /** What was in flight goes back to its queue, with its priority and time to live. */
@@ -68,7 +76,9 @@ export class Sender {
     this.#isProbing = true;
     const closes = (this.#closes.get(first.entry) ?? 0) + Number(isByBroker && isSoon && unsettled.length === 1);
     this.#closes.set(first.entry, closes);
-    if (closes >= MAX_CLOSES && unsettled.length === 1) this.#refuse(first, 'it closes the connection on this message');
+    const isRefused = closes >= MAX_CLOSES && unsettled.length === 1;
+    this.#quietMs = isRefused ? 0 : closes * QUIET_MS_PER_CLOSE;
+    if (isRefused) this.#refuse(first, 'it closes the connection on this message');
     else requeue(unsettled);
   }
 
@@ -109,11 +119,13 @@ export class Sender {
     this.#inFlight.delete(delivery);
     this.#bytes -= outgoing.payload.length;
     this.#isProbing = false;
+    this.#quietMs = 0;
     if (!error) {
       this.#report.sent(outgoing.rule);
       delivery.ack();
     } else if ((error as ErrorWithReasonCode).code === QUOTA_EXCEEDED) {
-      this.#pause();
+      this.#report.log('warn', 'a remote broker is over its quota, so commands wait');
+      this.#pause(QUOTA_PAUSE_MS);
       requeue([delivery]);
     } else {
       this.#refuse(delivery, error.message.replace(/^Publish \w+: /, ''));
@@ -122,9 +134,8 @@ export class Sender {
     this.#onRoom();
   }
 
-  #pause(): void {
-    this.#report.log('warn', 'a remote broker is over its quota, so commands wait');
-    this.#cancelPause ??= this.#broker.monitor.clock.after(QUOTA_PAUSE_MS, () => {
+  #pause(delayMs: number): void {
+    this.#cancelPause ??= this.#broker.monitor.clock.after(delayMs, () => {
       this.#cancelPause = undefined;
       this.#onRoom();
     });
