@@ -67,17 +67,17 @@ export class Fetcher {
   /** Resolves to `true` once all that the queue on RabbitMQ holds now is in the embedded one, or else to `false`. */
   async catchUp(): Promise<boolean> {
     const channel = this.#channel;
-    for (
-      let target = Infinity;
-      this.#received !== undefined;
-      await this.#host.broker.monitor.clock.sleep(FULL_POLL_MS)
-    ) {
+    let target = Infinity;
+    while (channel && this.#received !== undefined) {
       const depth = await this.#host.depthOf(this.#pair.remote);
+      // The depth leaves out what is on its way here. An answer on the consumer's own channel comes after that.
+      await channel.prefetch(PREFETCH).catch(() => {});
       if (channel !== this.#channel) break;
       // Where RabbitMQ does not say, a window with room shows that it holds nothing back.
       const upstream = depth ?? (this.#received - this.#acknowledged < PREFETCH / 2 ? 0 : Infinity);
       target = Math.min(target, this.#received + upstream);
       if (this.#received - this.#waiting.length >= target) return true;
+      await this.#host.broker.monitor.clock.sleep(FULL_POLL_MS);
     }
     return false;
   }

@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import mqtt from 'mqtt';
 import { expect, onTestFinished, test } from 'vitest';
@@ -141,6 +142,92 @@ export function groupContract(emptyUpstream, { isThorough = false } = {}) {
     // The end of its session cuts the delay short.
     await at(b, 'heater', [], { clean: true });
     expect(bodies(await take(remote, 'readings', 1))).toEqual(['will']);
+  });
+
+  /** Sends numbered commands to a device, some 2,000 a second, until the function that it returns is called. */
+  function stream(command, id) {
+    let sent = 0;
+    let isSending = true;
+    const sending = (async () => {
+      for (; isSending && sent < 100_000; sent += 10)
+        await Promise.all([command(id, numbers(sent, sent + 10)), sleep(5)]);
+    })();
+    return async () => {
+      isSending = false;
+      await sending;
+      return numbers(0, sent);
+    };
+  }
+
+  slowTest('under a stream of commands a gateway joins and retires, and none is dead-lettered', async () => {
+    const { a, b, start, command, remote } = await setUp();
+    const received = [];
+    await at(b, 'fridge', received);
+    const stop = stream(command, 'fridge');
+    const c = await start('c');
+    await expect.poll(async () => (await statusOf(c)).group.peers.length).toBe(2);
+    await promisify(execFile)(process.execPath, [CLI, 'retire', '--yes', '--url', a.url('http')]);
+    const sent = await stop();
+    await expect.poll(() => received.length).toBe(sent.length);
+    for (const gateway of [b, c]) await expect.poll(async () => (await statusOf(gateway)).group.unclaimed).toBe(0);
+    await sleep(200);
+    expect([received, await depthOf(remote, 'late')]).toEqual([sent, 0]);
+  });
+
+  slowTest.each([
+    ['alone', ['a']],
+    ['beside another', ['a', 'b']],
+  ])('a new gateway that starts %s while the old one is down repeats no command', async (_, names) => {
+    const { a, start, command, remote } = await setUp(names);
+    const first = await at(a, 'fridge');
+    // Once a publish has gone up, the whole topology is declared.
+    await first.publishAsync('site/a', 'probe', { qos: 1 });
+    await take(remote, 'readings', 1);
+    await first.endAsync();
+    await command('fridge', ['while away']);
+    await a.stop();
+    const c = await start('c');
+    await expect.poll(async () => (await statusOf(c)).upstream.state).toBe('connected');
+    await sleep(500);
+    const received = [];
+    await at(c, 'fridge', received);
+    await command('fridge', ['on c']);
+    await expect.poll(() => received).toEqual(['on c']);
+    await start('a', { directory: a.directory });
+    await expect.poll(() => received).toContain('while away');
+    await command('fridge', ['last']);
+    await expect.poll(() => received).toEqual(['on c', 'while away', 'last']);
+  });
+
+  slowTest('a gateway that restarts with a backlog does not repeat it to a device with a clean session', async () => {
+    const { a, b, start, command } = await setUp();
+    await b.stop();
+    const received = [];
+    const clean = { clean: true, properties: {} };
+    const first = await at(a, 'fridge', received, clean);
+    await command('fridge', numbers(0, 10_000));
+    await expect.poll(() => received.length, { timeout: 20_000 }).toBe(10_000);
+    await first.endAsync();
+    await at(await start('b', { directory: b.directory }), 'fridge', received, clean);
+    await command('fridge', ['last']);
+    await expect.poll(() => received.at(-1), { timeout: 20_000 }).toBe('last');
+    expect(received.length).toBe(10_001);
+  });
+
+  slowTest.each(['old', 'new'])('commands still on a slow link to the %s gateway come once', async (slow) => {
+    const { a, b, command } = await setUp();
+    const received = [];
+    const first = await at(a, 'fridge', received);
+    if (slow === 'old') await leave(first);
+    (slow === 'old' ? a : b).link.slowDown(3);
+    const sent = numbers(0, 100).map((text) => text.padEnd(250_000));
+    await command('fridge', sent);
+    if (slow === 'new') await expect.poll(() => received.length, { interval: 5 }).toBe(100);
+    if (slow === 'new') await leave(first);
+    await at(b, 'fridge', received);
+    await command('fridge', ['100']);
+    await expect.poll(() => received.at(-1), { timeout: 20_000 }).toBe('100');
+    expect(received.map((text) => text.trim())).toEqual(numbers(0, 101));
   });
 
   slowTest('a session of many parts moves whole', async () => {

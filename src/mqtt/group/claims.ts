@@ -4,16 +4,19 @@ import type { Sessions } from '../session/sessions.js';
 import { Reason } from '../wire/protocol.js';
 import type { Peers } from './peers.js';
 
-/** A device waits for a gateway that is heard, up to the longer time. One that is slow is asked for a sign of life. */
+/** A device waits for a gateway until that has been silent for the first time, or the second is over. It is pinged meanwhile. */
 const SILENCE_MS = 1750;
 const MAX_WAIT_MS = 10_000;
 const CHECK_MS = 250;
 
-/** Client ids may be long, and RabbitMQ takes messages of 16 MiB. */
-const MAX_BATCH_BYTES = 256 * 1024;
+/** Of the claims or offers in one message. Client ids may be long, and RabbitMQ takes messages of 16 MiB. */
+export const MAX_LIST_BYTES = 256 * 1024;
+
+/** A device that is new here gets in once every command older than this has been handed out. */
+const MAX_LAG_MS = 1000;
 
 /** So many live connections of one client id, taken over within the time, look like two devices. */
-const RIVALRY = { takeovers: 3, withinMs: 60_000, ids: 1000 };
+const CONFLICT = { takeovers: 3, withinMs: 60_000, ids: 1000 };
 
 /** A gateway's claim to a client id. Its times are the wall's, but always later than any claim that it has seen. */
 export interface Claim {
@@ -49,6 +52,7 @@ export class Claims {
   readonly #monitor: Monitor;
   readonly #sessions: Sessions;
   readonly #peers: Peers;
+  readonly #caughtUp: () => Promise<void>;
   readonly #pending = new Map<string, PendingClaim>();
   /** By client id: the gateways that a session is expected from, and who waits for the last of them. */
   readonly #pulls = new Map<string, { from: Set<string>; waiting: (() => void)[] }>();
@@ -56,12 +60,15 @@ export class Claims {
   #batch: PendingClaim[] = [];
   #batchBytes = 0;
   #latest = 0;
+  /** Downlink has handed out every command that RabbitMQ had at this time. */
+  #caughtUpAt = -Infinity;
 
-  constructor(monitor: Monitor, sessions: Sessions, peers: Peers) {
+  constructor(monitor: Monitor, sessions: Sessions, peers: Peers, caughtUp: () => Promise<void>) {
     this.#monitor = monitor;
     this.#sessions = sessions;
     this.#peers = peers;
-    for (const session of sessions.byId.values()) this.observe(this.of(session).at);
+    this.#caughtUp = caughtUp;
+    for (const { record } of sessions.byId.values()) this.observe(record.claim?.at ?? 0);
   }
 
   get hasPulls(): boolean {
@@ -72,7 +79,7 @@ export class Claims {
     this.#latest = Math.max(this.#latest, at);
   }
 
-  /** A session from before the group has its last coming or going for a claim. */
+  /** For a session that is older than the group, its last connect or disconnect counts as its claim. */
   of({ record }: Session): Claim {
     const since = record.claim ? 0 : this.#monitor.clock.toWall(record.since);
     record.claim ??= { at: since, ownedSince: since };
@@ -97,7 +104,8 @@ export class Claims {
     const pending: PendingClaim = new PendingClaim({ id, at, principal, ownedSince, isClean }, () => {
       if (this.#pending.get(id) === pending) this.#pending.delete(id);
     });
-    if (this.#peers.members.length < 2) return pending;
+    // There may be a gateway that has been down since before this one first started.
+    if (this.#peers.members.length < 2) return Object.assign(pending, { isUnsettled: true });
     const rival = this.#pending.get(id);
     if (rival && rival.claim.principal !== principal) return Object.assign(pending, { refusal: Reason.notAuthorized });
     if (rival) this.#refuse(rival, Reason.serverUnavailable);
@@ -107,7 +115,7 @@ export class Claims {
     });
     this.#batchBytes += id.length + principal.length + 100;
     if (this.#batch.push(pending) === 1) this.#monitor.scheduler.soon(() => this.#send());
-    if (this.#batchBytes > MAX_BATCH_BYTES) this.#send();
+    if (this.#batchBytes > MAX_LIST_BYTES) this.#send();
     return pending;
   }
 
@@ -166,34 +174,37 @@ export class Claims {
     if (batch.length === 0) return;
     this.#batch = [];
     this.#batchBytes = 0;
+    const { clock } = this.#monitor;
     const { hasSilent, responsive } = this.#peers;
-    const onAnswer = (): void => {
+    const sentAt = clock.now();
+    let isBehind = responsive.length > 0 && sentAt - this.#caughtUpAt > MAX_LAG_MS;
+    // A device that is new here may have run, on another gateway, commands that this one has yet to hand out.
+    const awaitsCommands = (id: string): boolean => isBehind && !this.#sessions.byId.has(id);
+    const onProgress = (): void => {
       if (question.awaited.size > 0) return;
+      let isDone = true;
       for (const pending of batch) {
         pending.isAnswered = true;
         pending.isUnsettled = hasSilent;
-        if (!this.isPulling(pending.claim.id)) pending.proceed();
+        if (this.isPulling(pending.claim.id) || awaitsCommands(pending.claim.id)) isDone = false;
+        else pending.proceed();
       }
-      if (!batch.some(({ claim }) => this.isPulling(claim.id))) cancel();
+      if (isDone) cancel();
     };
-    const question = this.#peers.ask(
-      'claim',
-      batch.map(({ claim }) => claim),
-      responsive,
-      onAnswer,
-    );
-    const { clock } = this.#monitor;
-    const sentAt = clock.now();
+    const claims = batch.map(({ claim }) => claim);
+    const question = this.#peers.ask('claim', claims, responsive, onProgress);
+    const isHeard = (peer: string): boolean =>
+      clock.now() < Math.min(Math.max(this.#peers.heardAt(peer), sentAt) + SILENCE_MS, sentAt + MAX_WAIT_MS);
     const check = (): void => {
       const waiting = batch.filter((pending) => this.#pending.get(pending.claim.id) === pending);
-      const isHeard = (peer: string): boolean =>
-        clock.now() < Math.min(Math.max(this.#peers.heardAt(peer), sentAt) + SILENCE_MS, sentAt + MAX_WAIT_MS);
       const isAnswering = [...question.awaited].some(isHeard);
       if (!isAnswering) question.giveUp();
       for (const pending of waiting) {
+        const { id } = pending.claim;
+        const awaited = awaitsCommands(id) ? responsive : [...(this.#pulls.get(id)?.from ?? [])];
         pending.isAnswered = !isAnswering;
         pending.isUnsettled ||= !isAnswering && question.awaited.size > 0;
-        if (isAnswering || [...(this.#pulls.get(pending.claim.id)?.from ?? [])].some(isHeard)) continue;
+        if (isAnswering || awaited.some(isHeard)) continue;
         pending.isUnsettled = true;
         pending.proceed();
       }
@@ -202,16 +213,25 @@ export class Claims {
       cancel = clock.after(CHECK_MS, check);
     };
     let cancel = clock.after(CHECK_MS, check);
-    onAnswer();
+    // It is renewed early, so that a stream of connects does not wait.
+    if (responsive.length > 0 && sentAt - this.#caughtUpAt > MAX_LAG_MS / 2) {
+      this.#caughtUp().then(() => {
+        this.#caughtUpAt = Math.max(this.#caughtUpAt, sentAt);
+        if (!isBehind) return;
+        isBehind = false;
+        onProgress();
+      });
+    }
+    onProgress();
   }
 
   #noteTakeover(id: string, gateway: string): void {
     const now = this.#monitor.clock.now();
-    const times = [...(this.#takeovers.get(id) ?? []), now].slice(-RIVALRY.takeovers);
+    const times = [...(this.#takeovers.get(id) ?? []), now].slice(-CONFLICT.takeovers);
     this.#takeovers.delete(id);
     this.#takeovers.set(id, times);
-    if (this.#takeovers.size > RIVALRY.ids) this.#takeovers.delete(this.#takeovers.keys().next().value as string);
-    if (times.length < RIVALRY.takeovers || now - (times[0] as number) > RIVALRY.withinMs) return;
+    if (this.#takeovers.size > CONFLICT.ids) this.#takeovers.delete(this.#takeovers.keys().next().value as string);
+    if (times.length < CONFLICT.takeovers || now - (times[0] as number) > CONFLICT.withinMs) return;
     const advice =
       'two gateways keep taking a client id from each other: if they serve separate sites, set upstream.group';
     this.#monitor.log('warn', advice, { client: id, gateway });

@@ -6,6 +6,9 @@ import { UnclaimedCommands } from './unclaimed-commands.js';
 
 const ROLL_CALL_MS = 2000;
 
+/** Under a steady stream some command is always unclaimed, so a gateway that moves out waits only for the earlier ones. */
+const MOVE_OUT_WATCH_MS = 2000;
+
 export interface GroupStatus {
   readonly name: string;
   readonly gatewayId: string;
@@ -22,6 +25,7 @@ export class Group {
   readonly unclaimed: UnclaimedCommands;
   readonly #services: HandOverServices;
   readonly #peers: Peers;
+  #movingOutAt = Infinity;
 
   constructor(
     services: HandOverServices,
@@ -38,7 +42,7 @@ export class Group {
     this.#peers = peers;
     this.handOver = new HandOver({ ...services, caughtUp }, peers, new PresenceOrder(broker, peers, presence, left));
     this.unclaimed = new UnclaimedCommands(broker, peers, caughtUp);
-    services.sessions.stores.onCommand = (session, command) => this.handOver.transfer.noteCommand(session, command);
+    services.sessions.stores.onCommand = (session, command) => this.handOver.transfer.recorded.note(session, command);
     peers.start();
   }
 
@@ -65,11 +69,13 @@ export class Group {
 
   /** For a gateway that has no connections. It has moved out once nothing is `unsettled`. */
   moveOut(): void {
+    this.#movingOutAt = this.#services.broker.monitor.clock.now();
     this.handOver.giveAway([...this.#services.sessions.byId.values()]);
   }
 
   get unsettled(): number {
-    return this.#services.sessions.byId.size + this.unclaimed.count + Number(this.handOver.isPulling);
+    const unclaimed = this.unclaimed.countHeldBefore(this.#movingOutAt + MOVE_OUT_WATCH_MS);
+    return this.#services.sessions.byId.size + unclaimed + Number(this.handOver.isPulling);
   }
 
   leave(): void {

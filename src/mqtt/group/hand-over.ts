@@ -16,16 +16,19 @@ import type { Session } from '../session/session.js';
 import type { Sessions } from '../session/sessions.js';
 import type { Connect } from '../wire/decode.js';
 import { Reason } from '../wire/protocol.js';
-import { type Claim, Claims, type PendingClaim } from './claims.js';
+import { type Claim, Claims, MAX_LIST_BYTES, type PendingClaim } from './claims.js';
 import type { Peers, Received } from './peers.js';
 import type { PresenceOrder } from './presence-order.js';
 import { type Offer, SessionTransfer } from './session-transfer.js';
 
-const MAX_PER_MESSAGE = 1000;
+/** One step of a hand-over costs about as much as so many publishes, and so many are taken together. */
+const SESSION_COST = 4;
+const SLICE_LENGTH = 100;
 
 type ClaimName = Pick<Claim, 'id' | 'at'>;
 
 interface Answer {
+  /** Those that do not fit go ahead of it, in messages of the kind `offers`. */
   readonly offers: readonly Offer[];
   /** Their client ids belong to other users. */
   readonly denied: readonly ClaimName[];
@@ -55,22 +58,21 @@ export class HandOver {
     this.#services = services;
     this.#peers = peers;
     this.#presence = presence;
-    this.#claims = new Claims(broker.monitor, sessions, peers);
+    this.#claims = new Claims(broker.monitor, sessions, peers, services.caughtUp);
     this.transfer = new SessionTransfer(broker, sessions, peers, services.caughtUp, (from, id, orphan) => {
       this.#claims.pulled(id, from);
-      // Whoever has a newer claim answers with it.
+      // No device here waits for it. A gateway with a newer claim answers with that, and so gets the session.
       const stray = orphan ?? sessions.byId.get(id);
       const isStray = orphan || (stray?.record.awaitedFrom === from && !this.#claims.isPending(id));
       if (stray && isStray) this.#announce([this.#claims.of(stray)]);
     });
-    peers.onJoin = (peer) =>
-      this.#announce(
-        Array.from(sessions.byId.values(), (one) => this.#claims.of(one)),
-        peer,
-      );
-    peers.onLeave = (peer) => this.#claims.forgetPullsFrom(peer);
+    peers.watch((peer, hasJoined) => {
+      if (hasJoined) this.#inSlices([...sessions.byId.values()], (slice) => this.#announceOwn(slice, peer));
+      else this.#claims.forgetPullsFrom(peer);
+    });
     peers.on<Claim[]>('claim', (received) => this.#onClaims(received));
     peers.on<Answer>('answer', ({ from, data }) => this.#onAnswer(from, data));
+    peers.on<Offer[]>('offers', ({ from, data }) => this.#pull(from, data, false));
     peers.on<Offer[]>('adopt', ({ from, data }) => this.#pull(from, data, true));
     peers.on<ClaimName[]>('pull', ({ from, data }) => this.#onPull(from, data));
   }
@@ -84,32 +86,43 @@ export class HandOver {
     return this.#claims.open(request.clientId, login.principal, request.isCleanStart);
   }
 
-  /** The claim's connection has the session now. Returns whether that is only the stand-in for one that has not come. */
+  /** The claim's connection has the session now. Returns whether that is only a placeholder for one that has not come. */
   admitted(session: Session, { claim, isUnsettled }: PendingClaim): boolean {
     const { record } = session;
-    const isStandIn = record.awaitedFrom !== undefined;
+    const isPlaceholder = record.awaitedFrom !== undefined;
     this.#offered.delete(session);
-    this.transfer.recordCommands(session, isUnsettled);
+    if (isUnsettled) this.transfer.recorded.start(session);
+    else this.transfer.recorded.stop(session);
     record.claim = { at: claim.at, ownedSince: Math.min(claim.ownedSince, record.claim?.ownedSince ?? Infinity) };
     record.awaitedFrom = undefined;
     this.#services.sessions.save(session);
-    return isStandIn;
+    return isPlaceholder;
   }
 
   /** Asks the responsive peers, in turn, to take these sessions. */
   giveAway(sessions: readonly Session[]): void {
     const { responsive } = this.#peers;
+    const { byId } = this.#services.sessions;
+    const offerOf = (session: Session): Offer =>
+      this.#offer(session, Math.max(this.#claims.of(session).at, this.#offered.get(session)?.at ?? 0) + 1);
     for (const [turn, peer] of responsive.entries()) {
       const share = sessions.filter((_, index) => index % responsive.length === turn);
-      const offers = share.map((session) =>
-        this.#offer(session, Math.max(this.#claims.of(session).at, this.#offered.get(session)?.at ?? 0) + 1),
-      );
-      for (const slice of slices(offers)) this.#peers.send(peer, 'adopt', slice);
+      this.#inSlices(share, (slice) => {
+        const offers = slice.filter((session) => byId.get(session.id) === session && !session.isOnline).map(offerOf);
+        for (const part of bySize(offers)) this.#peers.send(peer, 'adopt', part);
+      });
     }
   }
 
   #announce(claims: readonly Claim[], to = TO_ALL): void {
-    for (const slice of slices(claims)) this.#peers.sendStored(to, 'claim', slice);
+    for (const part of bySize(claims)) this.#peers.sendStored(to, 'claim', part);
+  }
+
+  /** It leaves out the sessions that have ended or moved since the list was made. */
+  #announceOwn(sessions: readonly Session[], to: string): void {
+    const own = sessions.filter((session) => this.#services.sessions.byId.get(session.id) === session);
+    const claims = own.map((session) => this.#claims.of(session));
+    this.#announce(claims, to);
   }
 
   #onClaims({ from, data: claims, answer }: Received<Claim[]>): Promise<void> | undefined {
@@ -137,7 +150,12 @@ export class HandOver {
     }
     this.#announce(newer, from);
     const lost = claims.filter(({ id }) => !sessions.byId.get(id)?.isOnline).map(({ id }) => id);
-    return this.#presence.inOrder(from, lost, (left) => answer('answer', { offers, denied, left } satisfies Answer));
+    return this.#presence.inOrder(from, lost, (left) => {
+      const parts = bySize(offers);
+      const last = parts.pop() ?? [];
+      for (const part of parts) this.#peers.send(from, 'offers', part);
+      answer('answer', { offers: last, denied, left } satisfies Answer);
+    });
   }
 
   #offer(session: Session, at: number): Offer {
@@ -201,16 +219,37 @@ export class HandOver {
   }
 
   #each<T>(items: readonly T[], action: (item: T) => void): Promise<void> {
+    return this.#inSlices(items, (slice) => {
+      for (const item of slice) action(item);
+    });
+  }
+
+  /** Works through any number of sessions over many turns. */
+  #inSlices<T>(items: readonly T[], action: (slice: T[]) => void): Promise<void> {
+    const peers = this.#peers;
     function* steps(): Generator<number> {
-      for (const item of items) {
-        action(item);
-        yield 4;
+      for (let start = 0; start < items.length && !peers.isStopped; start += SLICE_LENGTH) {
+        const slice = items.slice(start, start + SLICE_LENGTH);
+        action(slice);
+        yield slice.length * SESSION_COST;
       }
     }
-    return this.#services.broker.monitor.scheduler.run('move', steps());
+    const { scheduler } = this.#services.broker.monitor;
+    // After a stop, nothing that was waiting goes on.
+    return scheduler.run('move', steps()).then(() => (peers.isStopped ? new Promise(() => {}) : undefined));
   }
 }
 
-function* slices<T>(items: readonly T[]): Generator<T[]> {
-  for (let start = 0; start < items.length; start += MAX_PER_MESSAGE) yield items.slice(start, start + MAX_PER_MESSAGE);
+/** Splits a list into those for one message each. */
+function bySize<T>(items: readonly T[]): T[][] {
+  const parts: T[][] = [];
+  let bytes = Infinity;
+  for (const item of items) {
+    const size = JSON.stringify(item).length;
+    if (bytes + size > MAX_LIST_BYTES) bytes = 0;
+    if (bytes === 0) parts.push([]);
+    parts.at(-1)?.push(item);
+    bytes += size;
+  }
+  return parts;
 }

@@ -52,8 +52,6 @@ export class Peers implements Consumer {
   /** All that are known, silent or not, and this one once its own greeting has come back. Sorted. */
   members: readonly string[];
   isStopped = false;
-  onJoin = (_peer: string): void => {};
-  onLeave = (_peer: string): void => {};
   readonly #broker: Broker;
   readonly #group: string;
   readonly #table: Table;
@@ -63,6 +61,9 @@ export class Peers implements Consumer {
   readonly #heardAt = new Map<string, number>();
   readonly #silent = new Set<string>();
   readonly #open = new Set<Delivery>();
+  readonly #listeners: ((peer: string, hasJoined: boolean) => void)[] = [];
+  /** Until another gateway has told it who else is in the group. */
+  #isNew: boolean;
   #pingedAt = 0;
   readonly #resume = (): void => this.#inbox.resume(this);
 
@@ -73,6 +74,13 @@ export class Peers implements Consumer {
     this.#table = new Table(broker.storage, 'mqtt.group');
     this.#inbox = broker.router.queue(GROUP_INBOX);
     this.members = JSON.parse(readOrSkip(broker.monitor, () => this.#table.get(this.#row))?.toString() ?? '[]');
+    this.#isNew = this.others.length === 0;
+    // A gateway that is down cannot greet a new one, and may hold sessions all the same.
+    this.on<string[] | null>('hello', ({ data }) => {
+      if (!this.#isNew || !data?.length) return;
+      this.#isNew = false;
+      for (const id of data) this.#add(id);
+    });
     this.on('roll call', ({ answer }) => answer('present', null));
     this.on<string>('leave', ({ data }) => this.remove(data));
   }
@@ -105,6 +113,11 @@ export class Peers implements Consumer {
   /** A message stays in the inbox until the promise of its handler resolves, so a crash repeats it. */
   on<T>(kind: string, handler: (received: Received<T>) => Promise<void> | void): void {
     this.#handlers.set(kind, handler);
+  }
+
+  /** `listener` hears of each gateway that joins or leaves. */
+  watch(listener: (peer: string, hasJoined: boolean) => void): void {
+    this.#listeners.push(listener);
   }
 
   start(): void {
@@ -146,7 +159,7 @@ export class Peers implements Consumer {
     this.#silent.delete(peer);
     this.#heardAt.delete(peer);
     this.#broker.monitor.log('info', 'a gateway has left the group', { gateway: peer });
-    this.onLeave(peer);
+    for (const listener of this.#listeners) listener(peer, false);
     for (const question of [...this.#questions.keys()]) this.#answered(question, peer);
   }
 
@@ -218,15 +231,19 @@ export class Peers implements Consumer {
   }
 
   #heardFrom(id: string): void {
-    const { clock } = this.#broker.monitor;
-    this.#heardAt.set(id, clock.now());
+    this.#heardAt.set(id, this.#broker.monitor.clock.now());
     this.#silent.delete(id);
+    this.#add(id);
+  }
+
+  #add(id: string): void {
     if (this.members.includes(id)) return;
-    this.#setMembers([...new Set([...this.members, this.self, id])].sort());
+    const known = this.members;
+    this.#setMembers([...new Set([...known, this.self, id])].sort());
     if (id === this.self) return;
     this.#broker.monitor.log('info', 'a gateway has joined the group', { gateway: id });
-    this.send(id, 'hello', null);
-    this.onJoin(id);
+    this.send(id, 'hello', known);
+    for (const listener of this.#listeners) listener(id, true);
   }
 
   #answered(id: string, peer: string): void {

@@ -5,7 +5,7 @@ import type { Peers } from './peers.js';
 const POLL_MS = 5;
 
 /** How long an answer to a claim waits for the outbox. */
-const PATIENCE_MS = 300;
+const MAX_WAIT_MS = 300;
 const SLOW_POLL_MS = 200;
 
 /** After a start with events in the outbox, it is not known whose they are. So every claim counts for this long. */
@@ -67,7 +67,7 @@ export class PresenceOrder {
     const { clock } = this.#broker.monitor;
     const target = outbox.settled + outbox.depth + outbox.unacked;
     const isSent = (): boolean => outbox.settled >= target || outbox.isDeleted;
-    for (const until = clock.now() + PATIENCE_MS; !isSent() && clock.now() < until; ) await clock.sleep(POLL_MS);
+    for (const until = clock.now() + MAX_WAIT_MS; !isSent() && clock.now() < until; ) await clock.sleep(POLL_MS);
     if (isSent()) return answer(left);
     answer([]);
     while (!isSent()) await clock.sleep(SLOW_POLL_MS);

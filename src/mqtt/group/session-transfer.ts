@@ -9,17 +9,15 @@ import type { Session } from '../session/session.js';
 import type { SessionRecord } from '../session/session-record.js';
 import type { Sessions } from '../session/sessions.js';
 import type { FilterRequest } from '../wire/decode.js';
-import { digestOf, digestsOf, minus, without } from './command-digest.js';
+import { digestsOf, minus, without } from './command-digest.js';
 import type { Peers, Received } from './peers.js';
+import { RecordedCommands } from './recorded-commands.js';
 
 /** RabbitMQ takes messages of 16 MiB, and a session may hold more. */
 const PART_BYTES = 1024 * 1024;
 
 /** Taking a session costs about as much as so many publishes. */
 const TAKE_COST = 8;
-
-/** How many commands are remembered for a device that went on without its session. */
-const MAX_RECORDED = 1000;
 
 /** How many transfers are remembered, in case a lost link repeats one. */
 const MAX_FINISHED = 10_000;
@@ -46,7 +44,7 @@ interface Head {
   readonly done: readonly number[];
 }
 
-/** One with no parts says that the session is not to be had. */
+/** A `count` of 0 says that the sender no longer has the session. */
 interface Part {
   readonly id: string;
   readonly transfer: string;
@@ -69,6 +67,7 @@ interface Waiting extends Note {
 /** Takes a session out of one gateway, and merges it into what another has for that client. */
 export class SessionTransfer {
   readonly counts = { given: 0, taken: 0 };
+  readonly recorded = new RecordedCommands();
   readonly #broker: Broker;
   readonly #sessions: Sessions;
   readonly #peers: Peers;
@@ -76,7 +75,6 @@ export class SessionTransfer {
   readonly #onArrival: (from: string, id: string, orphan?: Session) => void;
   readonly #arriving = new Map<string, { parts: Map<number, Buffer>; settle: (() => void)[] }>();
   readonly #finished = new Set<string>();
-  readonly #recorded = new WeakMap<Session, number[]>();
 
   /** `onArrival` gets an `orphan` if the gateway no longer had a session to merge it into. */
   constructor(
@@ -92,17 +90,6 @@ export class SessionTransfer {
     this.#caughtUp = caughtUp;
     this.#onArrival = onArrival;
     peers.on<Part>('session', (received) => this.#onPart(received));
-  }
-
-  /** While it is on, the commands that the session gets are not taken again from a session that arrives. */
-  recordCommands(session: Session, isOn: boolean): void {
-    if (!isOn) this.#recorded.delete(session);
-    else if (!this.#recorded.has(session)) this.#recorded.set(session, []);
-  }
-
-  noteCommand(session: Session, { origin }: Publication): void {
-    const digests = this.#recorded.get(session);
-    if (origin && digests && digests.length < MAX_RECORDED) digests.push(digestOf(origin.message));
   }
 
   offerOf(session: Session, at: number, ownedSince: number): Offer {
@@ -127,8 +114,9 @@ export class SessionTransfer {
     session.catchUp();
     const { sent = 0, end = 0, missed = 0, untold = 0 } = mailbox ?? {};
     const marks = { sent, end, missed, untold, receipts: [...(mailbox?.receipts ?? [])] };
-    const recorded = this.#recorded.get(session);
-    const done = recorded ? minus(recorded, digestsOf(storedIn(session).map(toWaiting)), (digest) => digest) : [];
+    const recorded = this.recorded.of(session);
+    const done =
+      recorded.length > 0 ? minus(recorded, digestsOf(storedIn(session).map(toWaiting)), (digest) => digest) : [];
     const since = clock.toWall(record.since);
     const head: Head = { record: { ...record, since }, filters: filtersOf(session), marks, overlapFrom, done };
     const out = new ByteWriter(1024);
@@ -200,14 +188,13 @@ export class SessionTransfer {
       for (const { publication } of withoutReleases(messages)) lose(local, publication, LOSSES.sessionEnded);
     } else if (local && local.record.awaitedFrom === undefined) {
       this.#discard(local, head.done);
-      // What was collected while waiting for this very session is in it already.
+      // A placeholder for this gateway's own session has collected nothing that it lacks.
       if (record.awaitedFrom !== this.#peers.self) this.#append(local, head.filters, messages);
     } else {
       this.#replace(local, { ...head, record }, messages);
     }
-    const merged = head.done.length > 0 && this.#sessions.byId.get(record.id);
-    if (merged)
-      this.#recorded.set(merged, [...(this.#recorded.get(merged) ?? []), ...head.done].slice(0, MAX_RECORDED));
+    const merged = this.#sessions.byId.get(record.id);
+    if (merged) this.recorded.add(merged, head.done);
   }
 
   /** The device has not been here, so the session goes on exactly where it was, with its packet identifiers. */
@@ -236,13 +223,13 @@ export class SessionTransfer {
 
   /** The device has gone on without it, and has forgotten its packet identifiers. */
   #append(local: Session, filters: readonly FilterRequest[], messages: readonly Waiting[]): void {
-    const recorded = this.#recorded.get(local) ?? [];
+    const recorded = this.recorded.of(local);
     const had = [...recorded, ...digestsOf(without(storedIn(local).map(toWaiting), recorded))];
     addFilters(local, filters);
     // Of equal commands, it is the later ones that both gateways saw.
     const missed = without(withoutReleases(messages).reverse(), had).reverse();
     this.#offer(local, missed);
-    for (const { publication } of missed) this.noteCommand(local, publication);
+    for (const { publication } of missed) this.recorded.note(local, publication);
   }
 
   /** Removes commands that have not been sent from here, and that the device has run elsewhere. */
@@ -272,6 +259,7 @@ export class SessionTransfer {
     const stored = storedIn(session);
     for (const { slot } of stored) session.mailbox?.remove(slot, true);
     session.record.will = undefined;
+    this.recorded.stop(session);
     this.#sessions.end(session);
     return stored.map(toWaiting);
   }

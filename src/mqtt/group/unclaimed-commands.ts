@@ -4,6 +4,7 @@
 
 import type { Broker } from '../../broker/broker.js';
 import { type Delivery, requeue } from '../../broker/delivery.js';
+import { TO_ALL } from '../../broker/group-queues.js';
 import type { Message } from '../../message/message.js';
 import type { Cancel } from '../../monitor/clock.js';
 import { digestOf } from './command-digest.js';
@@ -16,6 +17,9 @@ const NOTICE_DELAY_MS = 20;
 const MAX_PER_NOTICE = 10_000;
 const ROUND_MS = 500;
 
+/** Gateways hear of a new or retired one at different times, and disagree on watchers meanwhile. So all are told. */
+const CHANGE_MS = 5000;
+
 /** A question is lost if a gateway's queue is deleted. */
 const ASK_AGAIN_MS = 60_000;
 
@@ -26,6 +30,7 @@ interface Held {
   readonly delivery: Delivery;
   readonly digest: number;
   readonly detail: string;
+  readonly since: number;
 }
 
 /** Dead-letters, once, a command that no gateway of the group has a device for. */
@@ -39,6 +44,10 @@ export class UnclaimedCommands {
   /** Taken elsewhere before the copy came here. Each has the number of the notices that still stand for it. */
   readonly #taken = new Map<number, number>();
   readonly #notices = new Map<string, number[]>();
+  /** A ring of the latest digests that this gateway took, for the watchers of a changed group. */
+  readonly #latest: number[] = [];
+  #tookCount = 0;
+  #changingUntil = 0;
   #cancelNotices: Cancel | undefined;
   #cancelRound: Cancel | undefined;
   #sweep: Promise<void> | undefined;
@@ -47,6 +56,10 @@ export class UnclaimedCommands {
     this.#broker = broker;
     this.#peers = peers;
     this.#caughtUp = caughtUp;
+    peers.watch(() => {
+      this.#changingUntil = broker.monitor.clock.now() + CHANGE_MS;
+      if (this.#latest.length > 0) peers.send(TO_ALL, 'took', this.#latest);
+    });
     peers.on<number[]>('took', ({ data }) => this.#onNotice(data));
     peers.on('catch up', async ({ answer }) => {
       await caughtUp();
@@ -59,12 +72,19 @@ export class UnclaimedCommands {
     return this.#held.size;
   }
 
+  countHeldBefore(time: number): number {
+    let count = 0;
+    for (const { since } of this.#held) count += Number(since < time);
+    return count;
+  }
+
   /** This gateway has a session or a retained slot for the command. */
   took(message: Message): void {
-    if (this.#peers.members.length < 2) return;
     const digest = digestOf(message);
-    const watcher = this.#watcherOf(digest) as string;
-    if (watcher === this.#peers.self) return;
+    this.#latest[this.#tookCount++ % MAX_PER_NOTICE] = digest;
+    const isChanging = this.#broker.monitor.clock.now() < this.#changingUntil;
+    const watcher = isChanging ? TO_ALL : this.#watcherOf(digest);
+    if (watcher === undefined || watcher === this.#peers.self) return;
     const digests = this.#notices.get(watcher) ?? [];
     this.#notices.set(watcher, digests);
     if (digests.push(digest) >= MAX_PER_NOTICE) this.#sendNotices();
@@ -84,7 +104,7 @@ export class UnclaimedCommands {
       this.#drop(delivery);
       return;
     }
-    const held = { delivery, digest, detail };
+    const held = { delivery, digest, detail, since: this.#broker.monitor.clock.now() };
     this.#held.add(held);
     if (!this.#heldByDigest.get(digest)?.push(held)) this.#heldByDigest.set(digest, [held]);
     if (this.#held.size > MAX_HELD) this.#deadLetter(this.#held.values().next().value as Held);
