@@ -14,6 +14,7 @@ export class ConfirmWindow {
   #size = WINDOW_MESSAGES;
   #suspects = 0;
   #messages = 0;
+  #held = 0;
   #bytes = 0;
   #leftMessages = 0;
   #leftBytes = 0;
@@ -24,7 +25,7 @@ export class ConfirmWindow {
   }
 
   get hasRoom(): boolean {
-    return this.#messages < this.#size && this.#bytes < WINDOW_BYTES;
+    return this.#messages < Math.min(this.#size + this.#held, WINDOW_MESSAGES) && this.#bytes < WINDOW_BYTES;
   }
 
   enter(bytes: number): void {
@@ -48,6 +49,15 @@ export class ConfirmWindow {
     else if (this.#size < WINDOW_MESSAGES) this.#size++;
     this.#leftBytes += bytes;
     if (this.#leftMessages++ === 0) queueMicrotask(() => this.#freeOnceStored());
+  }
+
+  /** The message keeps its place, and is not on its way. A narrow window still lets the next one through. */
+  hold(): void {
+    this.#held++;
+  }
+
+  endHold(): void {
+    this.#held--;
   }
 
   /** Lets the next `suspects` messages through one at a time. After them the window grows back. */

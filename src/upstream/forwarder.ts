@@ -5,7 +5,8 @@ import { type Delivery, requeue } from '../broker/delivery.js';
 import { CARRIES_SESSION, GROUP_OUTBOX } from '../broker/group-queues.js';
 import type { Queue } from '../broker/queue.js';
 import { RefusalCode } from '../broker/refusal.js';
-import type { Destination, SetAsideRecord } from '../broker/set-aside-record.js';
+import { type Destination, type SetAsideRecord, shareName, shareOf } from '../broker/set-aside-record.js';
+import { REJECTED_QUEUE } from '../broker/specs.js';
 import type { Message } from '../message/message.js';
 import { Backoff } from '../monitor/backoff.js';
 import { costOf } from '../monitor/scheduler.js';
@@ -30,8 +31,10 @@ export interface ForwarderHost {
   readonly report: UpstreamReport;
   openChannel(): Promise<PublishChannel>;
   mayPublish(target: Target): boolean;
-  /** Whether the file wants no such message from this exchange, and did not when it arrived. */
-  isUnwanted(exchange: string, message: Message, arrivedAt: number): boolean;
+  /** Whether the file has bindings on this exchange, and none for this message. */
+  isUnwanted(exchange: string, message: Message): boolean;
+  /** When the file's routes last changed. */
+  readonly routesChangedAt: number;
   /** For a returned message: whether the file has a queue for it, which has gone and is then declared again. */
   repairFor(exchange: string, message: Message): boolean;
   /** Something that was declared has gone. */
@@ -50,11 +53,14 @@ export class Forwarder implements Consumer, Outcomes {
   readonly #window: ConfirmWindow;
   readonly #reopening: Backoff;
   readonly #retrying: Backoff;
+  readonly #awaitingRoom: Backoff;
   readonly #resume = (): void => {
     if (this.#isAllowed) this.#queue.resume(this);
   };
   /** They keep their places in the window while others flow past. */
   readonly #nacked: InFlight[] = [];
+  /** So do these, with their reasons, until there is room to set them aside. */
+  readonly #refused = new Map<InFlight, string>();
   #publisher: Publisher | undefined;
   #drops = 0;
   #isAllowed = false;
@@ -72,6 +78,7 @@ export class Forwarder implements Consumer, Outcomes {
     this.#window = new ConfirmWindow(host.broker.storage, this.#resume);
     this.#reopening = new Backoff(host.broker.monitor.clock);
     this.#retrying = new Backoff(host.broker.monitor.clock);
+    this.#awaitingRoom = new Backoff(host.broker.monitor.clock);
     queue.subscribe(this);
   }
 
@@ -94,7 +101,9 @@ export class Forwarder implements Consumer, Outcomes {
     this.#host.broker.monitor.scheduler.cancel(this.#resume);
     this.#queue.unsubscribe(this);
     this.#host.report.forget(this.#subject);
-    this.#requeue(this.#publisher?.close() ?? []);
+    this.#awaitingRoom.cancel();
+    this.#requeue([...this.#refused.keys(), ...(this.#publisher?.close() ?? [])]);
+    this.#refused.clear();
   }
 
   /** Gives up its channel if it has nothing to send. The next message opens another. */
@@ -127,12 +136,14 @@ export class Forwarder implements Consumer, Outcomes {
   confirmed(sent: InFlight, isReturned: boolean): void {
     const { report } = this.#host;
     this.#drops = 0;
-    if (isReturned) {
-      this.#keepReturned(sent.message, sent.delivery.arrivedAt, sent.delivery.expiresAt);
-      sent.delivery.moved();
-    } else {
+    if (!isReturned) {
       if (this.#queue.name !== GROUP_OUTBOX) report.counts.forwarded++;
       sent.delivery.ack();
+    } else if (this.#keepReturned(sent.message, sent.delivery)) {
+      sent.delivery.moved();
+    } else {
+      this.#retryLater(sent, 'the upstream returns messages, and their share of causeway.rejected is full');
+      return;
     }
     this.#window.leave(sent.message.size);
     if (sent.wasNacked) {
@@ -144,22 +155,17 @@ export class Forwarder implements Consumer, Outcomes {
     this.#renewIfDue();
     if (this.#nacked.length > 0) return;
     this.#reopening.reset();
-    report.resolve(this.#subject);
+    if (this.#refused.size === 0) report.resolve(this.#subject);
   }
 
   nacked(sent: InFlight): void {
-    const { report } = this.#host;
-    report.counts.nacked++;
-    report.raise(this.#subject, 'the upstream nacks messages: a queue is full or unavailable');
-    sent.wasNacked = true;
-    this.#nacked.push(sent);
-    this.#retrySoon();
-    this.#renewIfDue();
+    this.#host.report.counts.nacked++;
+    this.#retryLater(sent, 'the upstream nacks messages: a queue is full or unavailable');
   }
 
   returnedUnmatched(returned: AmqplibMessage): void {
     const message = receive(this.#host.broker, returned);
-    if (message) this.#keepReturned(message, this.#host.broker.monitor.clock.now());
+    if (message) this.#keepReturned(message);
   }
 
   closed(unconfirmed: InFlight[], error: Error | undefined): void {
@@ -226,6 +232,14 @@ export class Forwarder implements Consumer, Outcomes {
     }
   }
 
+  #retryLater(sent: InFlight, problem: string): void {
+    this.#host.report.raise(this.#subject, problem);
+    sent.wasNacked = true;
+    this.#nacked.push(sent);
+    this.#retrySoon();
+    this.#renewIfDue();
+  }
+
   /** Each retry is repeated in the queues that did take it, so one message tries first, and each success frees two. */
   #retrySoon(): void {
     if (this.#nacked.length === 0) return;
@@ -266,10 +280,13 @@ export class Forwarder implements Consumer, Outcomes {
     requeue(pending.map(({ delivery }) => delivery));
   }
 
-  #keepReturned(message: Message, arrivedAt: number, expiresAt = arrivedAt + message.ttlMs): void {
-    const { broker, report } = this.#host;
+  /** Returns `false` if the message has to stay in its queue. One without a `delivery` cannot. */
+  #keepReturned(message: Message, delivery?: Delivery): boolean {
+    const { broker, report, routesChangedAt } = this.#host;
+    const { arrivedAt = broker.monitor.clock.now(), expiresAt = arrivedAt + message.ttlMs } = delivery ?? {};
+    const isGroups = this.#queue.name === GROUP_OUTBOX;
     // The gateway that it was for has left the group.
-    if (this.#queue.name === GROUP_OUTBOX && !message.properties.headers?.has(CARRIES_SESSION)) return;
+    if (isGroups && !message.properties.headers?.has(CARRIES_SESSION)) return true;
     report.counts.returned++;
     const { kind, name, entryExchange } = this.target;
     const exchange = kind === 'queue' ? (entryExchange as string) : name;
@@ -278,9 +295,9 @@ export class Forwarder implements Consumer, Outcomes {
     const isWanted = this.#host.repairFor(exchange, message);
     // A local alternate exchange is there for what RabbitMQ has no queue for.
     const bound = copies.holders(this.#queue, message, arrivedAt, ({ via }) => via !== 'alternate');
-    if (!isWanted && holders.length > bound.length) return;
-    const isUnwanted = this.#host.isUnwanted(exchange, message, arrivedAt);
-    if (isUnwanted && holders.length > 0) return;
+    if (!isWanted && holders.length > bound.length) return true;
+    const isUnwanted = arrivedAt >= routesChangedAt && this.#host.isUnwanted(exchange, message);
+    if (isUnwanted && holders.length > 0) return true;
     // Through its exchange, a replay also finds the local queues that are bound by then.
     const isDirect = broker.router.exchanges.get(message.exchange)?.spec.outbox === this.#queue.name;
     const to: Destination = isDirect
@@ -288,29 +305,50 @@ export class Forwarder implements Consumer, Outcomes {
       : { kind: 'queue', name: this.#queue.name, served: holders };
     if (isUnwanted) {
       broker.setAside.keep({ message, to, reason: 'no binding matched', expiresAt }, { isUnrouted: true });
-    } else {
-      const reason = `the upstream returned it: no queue is bound to exchange '${exchange}' for it`;
-      this.#keep({ message, to, reason, expiresAt });
+      return true;
     }
+    const reason = `the upstream returned it: no queue is bound to exchange '${exchange}' for it`;
+    const record = { message, to, reason, expiresAt };
+    // Its queue is being declared again, so it can wait for that.
+    if (isWanted && delivery && !isGroups && !broker.setAside.hasRoomFor(shareOf(record))) return false;
+    // A backlog from before a change of routes only moves, and may have been meant for a queue.
+    this.#keep(record, !isWanted && !isGroups && arrivedAt >= routesChangedAt);
+    return true;
   }
 
-  #setAside({ delivery, message }: InFlight, reason: string): void {
+  /** For a message that RabbitMQ will never take. Past its queue's share, it waits for room. */
+  #setAside(sent: InFlight, reason: string): void {
+    const { delivery, message } = sent;
+    const { broker, copies, report } = this.#host;
+    const { name } = this.#queue;
+    if (!broker.setAside.hasRoomFor(shareName('queue', name))) {
+      if (!this.#refused.has(sent)) this.#window.hold();
+      this.#refused.set(sent, reason);
+      report.raise(this.#subject, 'the upstream refuses messages, and their share of causeway.rejected is full');
+      this.#awaitingRoom.retry(this.#setAsideRefused);
+      return;
+    }
     // Through its exchange, a replay would give it to local queues again.
-    const served = this.#host.copies.holders(this.#queue, message, delivery.arrivedAt);
-    this.#keep({
-      message,
-      to: { kind: 'queue', name: this.#queue.name, served },
-      reason,
-      expiresAt: delivery.expiresAt,
-    });
+    const served = copies.holders(this.#queue, message, delivery.arrivedAt);
+    this.#keep({ message, to: { kind: 'queue', name, served }, reason, expiresAt: delivery.expiresAt }, false);
+    if (this.#refused.delete(sent)) this.#window.endHold();
     delivery.moved();
     this.#window.leave(message.size);
   }
 
-  #keep(record: SetAsideRecord): void {
+  readonly #setAsideRefused = (): void => {
+    for (const [sent, reason] of this.#refused) {
+      if (!this.#host.broker.monitor.scheduler.admit('move', this.#setAsideRefused)) return;
+      this.#setAside(sent, reason);
+      if (this.#refused.has(sent)) return;
+    }
+    this.#awaitingRoom.reset();
+  };
+
+  #keep(record: SetAsideRecord, mayOverflow: boolean): void {
     const { broker, report } = this.#host;
+    if (broker.setAside.keep(record, { mayOverflow }) !== REJECTED_QUEUE) return;
     report.counts.parked++;
-    broker.setAside.keep(record);
     broker.monitor.log('warn', 'a message for the upstream is set aside in causeway.rejected', {
       reason: record.reason,
     });

@@ -144,9 +144,12 @@ export class UpstreamLink implements ForwarderHost, FetcherHost {
     return !this.isBlocked && !this.#isEnding && this.#waiting?.has(entityName(kind, name)) === false;
   }
 
-  isUnwanted(exchange: string, message: Message, arrivedAt: number): boolean {
-    const { routes, routesChangedAt } = this.#plan;
-    return arrivedAt >= routesChangedAt && routes.isUnwanted(exchange, message);
+  get routesChangedAt(): number {
+    return this.#plan.routesChangedAt;
+  }
+
+  isUnwanted(exchange: string, message: Message): boolean {
+    return this.#plan.routes.isUnwanted(exchange, message);
   }
 
   repairFor(exchange: string, message: Message): boolean {

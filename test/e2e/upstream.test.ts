@@ -69,6 +69,24 @@ auth:
     await expectNothingLost(upstream.url('amqp'), 'urgent', sent, { windows: 0 });
   });
 
+  test('refused messages past their share wait for room, while the rest flow on', async () => {
+    const upstream = await runGateway('limits: { messageBytes: 2000 }');
+    const yaml = (bytes) =>
+      `${FLEET}limits: { rejectedBytes: ${bytes} }\nupstream: { urls: ["${upstream.url('amqp')}"] }`;
+    const gateway = await runGateway(yaml('50KiB'));
+    const sent = [...Array(6).fill('x'.repeat(3000)), 'small'];
+    await publishAll(
+      gateway.url('amqp'),
+      sent.map((body) => ['alarms', 'alarm', body]),
+    );
+    expect(bodies(await take(await amqpConnection(upstream.url('amqp')), 'urgent', 1))).toEqual(['small']);
+    const local = await amqpConnection(gateway.url('amqp'));
+    expect(await depthOf(local, 'causeway.rejected')).toBe(2);
+    await expectProblem(gateway, /share of causeway.rejected is full/);
+    gateway.reload(yaml('1MiB'));
+    await expectDepth(local, 'causeway.rejected', 6);
+  });
+
   test('parks each message that closes the channel, and the rest flow on in order', async () => {
     const upstream = await runGateway('limits: { messageBytes: 2000 }');
     const link = await faultyLink(upstream.port('amqp'));

@@ -214,6 +214,30 @@ export function upstreamContract(emptyUpstream) {
     expect(bodies(await take(local, 'causeway.unrouted', 1))).toEqual(['unwanted']);
   });
 
+  test('returned messages keep to their share: those for a queue of the file wait, and the rest are unrouted', async () => {
+    const { remote, local, publish, declared } = await setUp(`${FLEET}limits: { rejectedBytes: 100KiB }`);
+    await declared();
+    await (await remote.createChannel()).unbindQueue('urgent', 'alarms', 'alarm');
+    const sent = numbers(50).map((text) => text.padEnd(1000));
+    await publish(
+      sent.flatMap((body) => [
+        ['alarms', 'alarm', body],
+        ['amq.topic', 'other', body],
+      ]),
+    );
+    const depths = (...queues) => Promise.all(queues.map(([connection, name]) => depthOf(connection, name)));
+    const places = [
+      [local, 'causeway.rejected'],
+      [local, 'causeway.unrouted'],
+      [remote, 'urgent'],
+    ];
+    await expect.poll(async () => (await depths(...places)).reduce((a, b) => a + b), { timeout: 20_000 }).toBe(100);
+    const [rejected, unrouted] = await depths(...places);
+    expect(rejected).toBeLessThanOrEqual(20);
+    const overflow = await take(local, 'causeway.unrouted', unrouted);
+    expect(new Set(overflow.map(({ fields }) => fields.exchange))).toEqual(new Set(['amq.topic']));
+  });
+
   test('returns are told apart where messages share an id, or have none', async () => {
     const yaml = `
 exchanges: { sites: { type: headers } }
