@@ -107,14 +107,20 @@ export class Declarer {
 
   #stepsFor({ exchanges, queues, bindings }: Declarations): Step[] {
     const own = (entity: string, run: Step['run']): Step => ({ subject: entity, entity, needs: [], run });
+    const exchangeSteps = exchanges.map((spec) => own(entityName('exchange', spec.name), () => this.#exchange(spec)));
+    const bindingSteps = bindings.map((spec) => {
+      const source = entityName('exchange', spec.source);
+      const needs = [source, entityName(spec.destinationKind, spec.destination)];
+      return { subject: bindingName(spec), entity: source, needs, run: () => this.#bind(spec) };
+    });
+    // RabbitMQ drops what a backend publishes to an exchange that has no bindings yet. So the queues, which take
+    // long to make, come first, and each binding follows the last exchange that it needs.
+    const places = new Map(exchangeSteps.map(({ entity }, index) => [entity, index]));
+    const placeOf = ({ entity, needs }: Step): number =>
+      Math.max(...[entity, ...needs].map((name) => places.get(name) ?? -1));
     return [
-      ...exchanges.map((spec) => own(entityName('exchange', spec.name), () => this.#exchange(spec))),
       ...queues.map((spec) => own(entityName('queue', spec.name), () => this.#queue(spec))),
-      ...bindings.map((spec) => {
-        const source = entityName('exchange', spec.source);
-        const needs = [source, entityName(spec.destinationKind, spec.destination)];
-        return { subject: bindingName(spec), entity: source, needs, run: () => this.#bind(spec) };
-      }),
+      ...[...exchangeSteps, ...bindingSteps].sort((a, b) => placeOf(a) - placeOf(b)),
     ];
   }
 

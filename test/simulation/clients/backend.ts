@@ -85,6 +85,8 @@ class Backend {
 /** Publishes with confirms, and never sends a message twice. */
 export class Publisher extends Backend {
   #unconfirmed = 0;
+  /** An upstream has the exchange a moment before the gateway binds it, and until then returns what it is sent. */
+  #mayBeUnbound = this.host !== this.world.gateway;
 
   constructor(
     world,
@@ -100,6 +102,7 @@ export class Publisher extends Backend {
   }
 
   async prepare(channel): Promise<void> {
+    channel.on('return', ({ content }) => Object.assign(this.world.model.find(content), { wasRefused: true }));
     if (this.exchange) await channel.checkExchange(this.exchange);
   }
 
@@ -110,11 +113,14 @@ export class Publisher extends Backend {
     world.model.sent(message, this.name);
     world.note(`${this.name} publishes ${message} with the key ${routingKey}`, message);
     this.#unconfirmed++;
-    this.channel.publish(this.exchange, routingKey, message.body, { persistent: true, ...properties }, (error) => {
+    const options = { persistent: true, mandatory: this.#mayBeUnbound, ...properties };
+    this.channel.publish(this.exchange, routingKey, message.body, options, (error) => {
       this.#unconfirmed--;
       world.note(`${this.name} gets ${error ? 'no' : 'the'} confirm of ${message}`, message);
       if (error) message.wasRefused = true;
-      else world.model.acknowledged(message);
+      if (message.wasRefused) return;
+      this.#mayBeUnbound = false;
+      world.model.acknowledged(message);
     });
   }
 }
