@@ -35,7 +35,7 @@ export async function* runPlan(plan: Plan, interrupt: AbortSignal): AsyncGenerat
 }
 
 function contenders({ goals, group, scheme = 'mqtt' }: Workload, { peers }: Plan): Contender[] {
-  if (group === 'upstream' && !peers.has('rabbitmq')) return [];
+  if (['upstream', 'gateways'].includes(group) && !peers.has('rabbitmq')) return [];
   const named = new Set(goals.flatMap(({ against }) => ('peer' in against ? [against.peer] : [])));
   return ['causeway', ...[...named].filter((name) => peers.get(name)?.listensOn(scheme))];
 }

@@ -12,6 +12,7 @@ import {
   stalledSubscriber,
 } from './scenarios/clients.js';
 import { acknowledged, flow, heldMessage, manyQueues, ONE_RULE, type Scenario } from './scenarios/flow.js';
+import { gatewayGroup } from './scenarios/group.js';
 import { absentFields, newBody, remembering, twoLoops } from './scenarios/mapping.js';
 import { upstreamBurst, upstreamDrain } from './scenarios/upstream.js';
 import type { Contender } from './trial.js';
@@ -55,6 +56,7 @@ const RABBITMQ = versus('rabbitmq');
 const QUORUM = versus('quorum');
 const MOSQUITTO = versus('mosquitto');
 const BACKLOG_GOALS = [under('peakMiB', 256), under('firstDeliveryMs', 2000), keeps('rate', 'fillRate', 1)];
+const HALF_OF_LONE: Goal = { figure: 'connectRate', against: { workload: 'gateways-1' }, floor: 0.5 };
 const NO_STALL = under('worstMs', 250);
 
 const AMQP = { from: 'amqp', devices: 4, inFlight: 500 } as const;
@@ -195,6 +197,12 @@ const GROUPS: Record<string, Row[]> = {
   upstream: [
     ['upstream-drain', 'Outbox to RabbitMQ, beside bare amqplib', upstreamDrain(150_000), [{ ...RABBITMQ, floor: 0.9 }]],
     ['upstream-burst', 'A burst of 150,000 on its way to RabbitMQ', upstreamBurst(150_000), [{ ...versus('rabbitmq', 'fillRate'), floor: 2 }]],
+  ],
+  gateways: [
+    ['gateways-1', 'A lone gateway with a gatewayId', gatewayGroup(1), []],
+    ['gateways-2', 'A group of two gateways', gatewayGroup(2), [HALF_OF_LONE]],
+    ['gateways-3', 'A group of three gateways', gatewayGroup(3), [HALF_OF_LONE]],
+    ['gateways-4', 'A group of four gateways', gatewayGroup(4), [HALF_OF_LONE]],
   ],
 };
 

@@ -12,7 +12,7 @@ import { ONE_RULE, type Scenario } from './flow.js';
 
 const CONFIRM_WINDOW = 2000;
 
-function withUpstream(url: string) {
+export function withUpstream(url: string) {
   const { username, password } = new URL(url);
   return {
     ...ONE_RULE,
