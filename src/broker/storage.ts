@@ -35,8 +35,8 @@ export interface StorageWriter {
   write(batch: Batch): void;
   /** Reads see everything passed to `write` so far. It may not be flushed yet: see `Batch.afterFlush`. */
   committed(): void;
-  /** Consumers hold all the messages that it has to write, so a commit may be spared by waiting for them. */
-  readonly isHandedOut?: boolean;
+  /** It has messages to write that no consumer is about to finish, so it is no use to wait with the commit. */
+  readonly isBacklogged?: boolean;
 }
 
 /** Keeps a publisher's acknowledgement waiting for the flush of one message, until it is released. */
@@ -74,7 +74,9 @@ export interface Storage {
   enlist(writer: StorageWriter, bytes: number): void;
   /** Like `enlist`, for one message that enters a queue. */
   enlistMessage(writer: StorageWriter, bytes: number): Claim;
-  /** Like `enlist`, for a change whose loss in a crash only repeats a delivery. `whenSafe` does not wait for it. */
+  /** So many of the bytes enlisted since the last commit began will not be written after all. */
+  withdraw(bytes: number): void;
+  /** Like `enlist`, for a change whose loss in a crash only repeats a delivery or a sweep. `whenSafe` does not wait for it. */
   enlistProgress(writer: StorageWriter): void;
   /**
    * Calls back, in order and never synchronously, once every change made so far is fsynced, or with `false` if the

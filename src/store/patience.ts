@@ -1,7 +1,10 @@
 import type { Cancel, TimeSource } from '../monitor/time-source.js';
 import type { Waiters } from './waiters.js';
 
-const MAX_WAIT_MS = 4;
+/** For one wait; for one among sparse publishes; and for all between two commits, since acknowledgements are stored too. */
+const MAX_WAIT_MS = 10;
+const SPARSE_WAIT_MS = 4;
+const MAX_TOTAL_WAIT_MS = 50;
 
 /** Publishes that come this long after the last answer are not held up by answers. */
 const SPARSE_MS = 4;
@@ -11,18 +14,21 @@ const FAST_FLUSH_MS = 0.75;
 const DRIFT_MS = 0.001;
 
 /**
- * Decides whether a commit waits a moment for the consumers that hold all its messages. If they acknowledge in time,
- * nothing is written at all, which spares the disk. It must not slow publishers, so it waits only when they are sparse
- * or the disk is slower than the consumers, and ever more rarely while it waits in vain.
+ * Decides whether a commit waits a moment for the consumers of its messages. If they acknowledge in time, nothing is
+ * written at all, which spares the disk. It must not slow publishers, so unless they are sparse it waits no longer than
+ * a commit takes, and ever more rarely while it waits in vain.
  */
 export class Patience {
   /** The quickest flush of late. The others say little of the disk, since a busy process hears of them late. */
   #flushMs = Infinity;
+  /** How long the last commit kept its publishers waiting. */
+  #commitMs = 0;
   readonly #time: TimeSource;
   readonly #waiters: Waiters;
   readonly #onOver: (wasInVain: boolean) => void;
   #cancel: Cancel | undefined;
   #lastAskedAt = -Infinity;
+  #giveUpAt = Infinity;
   /** The waiter for whom this wait began. */
   #waiter = 0;
   #areConsumersFaster = false;
@@ -39,10 +45,11 @@ export class Patience {
     return this.#flushMs < FAST_FLUSH_MS;
   }
 
-  /** `waiter` is the last one that had joined when the flush began. */
-  flushed(ms: number, waiter: number): void {
+  /** `waiter` is the last one that had joined when the commit began. */
+  committed(ms: number, waiter: number, wasOneFlush: boolean): void {
     this.#areConsumersFaster = this.#waiters.answered >= waiter;
-    this.#flushMs = Math.min(ms, this.#flushMs + DRIFT_MS);
+    this.#commitMs = ms;
+    if (wasOneFlush) this.#flushMs = Math.min(ms, this.#flushMs + DRIFT_MS);
   }
 
   /** If so, `onOver` is called when the wait is over. */
@@ -51,10 +58,10 @@ export class Patience {
     const isSparse = now - this.#lastAskedAt > SPARSE_MS;
     this.#lastAskedAt = now;
     if (this.#cancel) return true;
-    const waitMs = isSparse
-      ? MAX_WAIT_MS
-      : Math.min(Math.max(this.#flushMs, Number(this.#areConsumersFaster)), MAX_WAIT_MS);
-    if (waitMs < 1 || this.#skips-- > 0) return false;
+    const leastMs = isSparse ? SPARSE_WAIT_MS : Number(this.#areConsumersFaster);
+    const waitMs = Math.min(Math.max(this.#commitMs, leastMs), MAX_WAIT_MS);
+    if (waitMs < 1 || now >= this.#giveUpAt || this.#skips-- > 0) return false;
+    this.#giveUpAt = Math.min(this.#giveUpAt, now + MAX_TOTAL_WAIT_MS);
     this.#waiter = this.#waiters.joined;
     this.#cancel = this.#time.at(now + waitMs, () => {
       const wasInVain = this.#waiters.answered < this.#waiter;
@@ -70,5 +77,6 @@ export class Patience {
   end(): void {
     this.#cancel?.();
     this.#cancel = undefined;
+    this.#giveUpAt = Infinity;
   }
 }

@@ -112,6 +112,10 @@ export class Store implements Storage {
     return this.#waiters.claim();
   }
 
+  withdraw(bytes: number): void {
+    this.#enlistedBytes -= bytes;
+  }
+
   enlistProgress(writer: StorageWriter): void {
     this.#enlist(writer, 0);
   }
@@ -170,7 +174,10 @@ export class Store implements Storage {
   }
 
   #isUrgent(): boolean {
-    const isLarge = this.#enlistedBytes > UNAWAITED_MAX_BYTES || (this.pressure === 'busy' && this.#enlisted.size > 0);
+    const isLarge =
+      this.pressure === 'busy'
+        ? this.#enlisted.size > 0
+        : this.#enlistedBytes > UNAWAITED_MAX_BYTES && !this.#waiters.awaitsCommit;
     return this.#isOverdue || isLarge || this.#committer.needsCheckpoint;
   }
 
@@ -179,16 +186,22 @@ export class Store implements Storage {
     this.#cancelDelay ??= this.#after(UNAWAITED_DELAY_MS, () => this.#schedule(true));
   }
 
+  #endDelay(): void {
+    this.#cancelDelay?.();
+    this.#cancelDelay = undefined;
+  }
+
   readonly #atEndOfTurn = (): void => {
     if (this.#state !== 'due') return;
     this.#state = 'idle';
     if (this.#isUrgent() || (this.#waiters.awaitsCommit && !this.#waitsForConsumers())) this.#commit();
-    else if (!this.#waiters.awaitsCommit) this.#delay();
+    else if (this.#waiters.awaitsCommit) this.#endDelay();
+    else this.#delay();
   };
 
   #waitsForConsumers(): boolean {
     if (this.#waiters.needsFlush) return false;
-    for (const writer of this.#enlisted) if (!writer.isHandedOut) return false;
+    for (const writer of this.#enlisted) if (writer.isBacklogged) return false;
     return this.#patience.waits();
   }
 
@@ -204,8 +217,7 @@ export class Store implements Storage {
     this.#enlistedBytes = 0;
     this.#inFlightBytes += bytes;
     this.#isOverdue = false;
-    this.#cancelDelay?.();
-    this.#cancelDelay = undefined;
+    this.#endDelay();
     this.#patience.end();
     for (const writer of writers) {
       writer.write(this.#batch);
@@ -228,7 +240,6 @@ export class Store implements Storage {
       this.#schedule();
       stored = await flushed;
       this.#flushes--;
-      if (changes.length > 0) this.#patience.flushed(time.now() - startedAt, joined);
     } else {
       stored = await committer.checkpoint(changes);
       if (stored) this.#confirm();
@@ -236,7 +247,11 @@ export class Store implements Storage {
       this.#rest(committer.isBehind);
     }
 
-    if (stored && changes.length > 0) this.onCommit?.((time.now() - startedAt) / 1000);
+    if (stored && changes.length > 0) {
+      const tookMs = time.now() - startedAt;
+      this.#patience.committed(tookMs, joined, flushed !== undefined);
+      this.onCommit?.(tookMs / 1000);
+    }
     this.#inFlightBytes -= bytes;
     this.#bytesSinceSpaceCheck += bytes;
     while (stored && (this.#afterFlush[0]?.commit ?? Infinity) <= commit) {

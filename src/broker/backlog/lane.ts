@@ -106,8 +106,8 @@ export class Lane implements StorageWriter {
     return this.#returned.length + this.#end - this.#cursor;
   }
 
-  get isHandedOut(): boolean {
-    return this.depth === 0;
+  get isBacklogged(): boolean {
+    return this.depth > 0 && this.#unstored.at(-1)?.state === 'new' && (this.#current?.state ?? 'stored') === 'stored';
   }
 
   /** Body bytes of the messages waiting. */
@@ -132,7 +132,8 @@ export class Lane implements StorageWriter {
     this.#endBytes += message.bodySize;
     this.#bytes += message.bodySize;
     this.#isEnlisted = true;
-    page.claims?.push(this.#pages.storage.enlistMessage(this, isShared ? size / copies : size));
+    page.copies = isShared ? copies : 1;
+    page.claims?.push(this.#pages.storage.enlistMessage(this, size / page.copies));
   }
 
   /** The oldest waiting entry. The lane must not be empty. */
@@ -176,6 +177,7 @@ export class Lane implements StorageWriter {
 
   /** Forgets a taken entry for good. `moved` says that this commit stores its message somewhere else. */
   settle({ page, index }: Entry, moved: boolean): void {
+    if (page.state === 'new') this.#pages.storage.withdraw((page.messages?.[index]?.size ?? 0) / page.copies);
     page.settle(index);
     page.hasMoved ||= moved;
     if (!moved) page.claims?.[index]?.release();

@@ -35,6 +35,8 @@ export class Page {
   /** Its one message is kept in a blob, which other queues may share. */
   isPointer = false;
   blobId = 0;
+  /** How many queues shared the blob when it was made. */
+  copies = 1;
   /** Messages from this index on must not be delivered until the page is stored. */
   heldFrom = MAX_PAGE_MESSAGES;
   /** A message went from here to another queue, so this page may only change in the same commit as that queue. */
@@ -100,6 +102,7 @@ export class Page {
     this.settled ??= new Uint8Array(MAX_PAGE_MESSAGES / 8);
     this.settled[index >> 3] = (this.settled[index >> 3] as number) | (1 << (index & 7));
     this.live--;
+    if (this.messages) this.messages[index] = undefined;
   }
 
   encode(out: ByteWriter): void {
@@ -109,7 +112,7 @@ export class Page {
     out.u64(this.bytesBefore);
     out.u32(this.bodyBytes);
     for (let index = 0; index < this.count; index++) {
-      const message = this.isSettled(index) ? undefined : this.messages?.[index];
+      const message = this.messages?.[index];
       out.u32(message?.size ?? 0);
       if (!message) continue;
       const expiresAt = this.deadlines?.[index] ?? 0;

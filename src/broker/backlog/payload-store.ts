@@ -117,7 +117,7 @@ export class PayloadStore implements StorageWriter {
       reclaiming.delete(key(KeySpace.blobSuspect, id));
       this.#suspects.delete(id);
     }
-    if (this.#suspects.size > 0) this.#storage.enlist(this, 0);
+    if (this.#suspects.size > 0) this.#storage.enlistProgress(this);
   }
 
   committed(): void {
@@ -137,7 +137,7 @@ export class PayloadStore implements StorageWriter {
   #suspect(id: number): void {
     this.#suspects.add(id);
     this.#released.add(id);
-    this.#storage.enlist(this, 0);
+    this.#storage.enlistProgress(this);
   }
 
   #chunkKeys(id: number): Buffer[] {

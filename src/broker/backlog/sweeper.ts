@@ -30,7 +30,7 @@ export class Sweeper implements StorageWriter {
   /** The range's `discarded` record must be written already. */
   add(range: Discarded): void {
     this.#ranges.set(range, recordKey(range.lane, range.from, Kind.page));
-    this.#storage.enlist(this, 0);
+    this.#storage.enlistProgress(this);
   }
 
   write({ reclaiming }: Batch): void {
@@ -54,7 +54,7 @@ export class Sweeper implements StorageWriter {
       limit -= keys.length + 1;
       if (limit <= 0) break;
     }
-    if (this.#ranges.size > 0) this.#storage.enlist(this, 0);
+    if (this.#ranges.size > 0) this.#storage.enlistProgress(this);
   }
 
   committed(): void {}

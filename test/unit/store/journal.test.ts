@@ -108,12 +108,13 @@ describe('the journal', () => {
 });
 
 describe('an acknowledgement before the flush', () => {
-  async function withStalledDisk() {
+  async function withStalledDisk(prepare = (_core) => {}) {
     const disk = new SimulatedDisk();
     const core = await openCore(
       { a: {}, b: {}, c: { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'b' } },
       { disk },
     );
+    prepare(core);
     await core.durable();
     const release = disk.hold();
     const answers = [];
@@ -181,5 +182,20 @@ describe('an acknowledgement before the flush', () => {
     }
     await durable();
     expect(flushes).toBe(0);
+  });
+
+  it('is not held up by what consumers have finished with, nor by the sweeping of large messages', async () => {
+    const { publish, queue, store, early } = await withStalledDisk((core) => {
+      core.queue('b').enqueue(message('x'.repeat(100_000)));
+    });
+    takeAll(queue('b'));
+    await publish('1', ['a']);
+    takeAll(queue('a'));
+    for (let n = 0; n < 20; n++) {
+      await publish(String(n).padEnd(2 ** 20), ['a']);
+      takeAll(queue('a'));
+    }
+    expect(store.pressure).toBe('none');
+    expect(await early()).toHaveLength(21);
   });
 });
