@@ -29,9 +29,10 @@ export class Receiver {
   #waitingBytes = 0;
   /** Lets the client read on. It is set while the client is held up. */
   #proceed: (() => void) | undefined;
-  /** The packet ids that are routed and not yet acknowledged, oldest first, and how many of them are stored. */
-  readonly #unacknowledged: number[] = [];
-  #storedCount = 0;
+  /** The packet ids that were routed in this run of packets. */
+  #routed: number[] = [];
+  /** Earlier runs that are not acknowledged yet, oldest first. */
+  readonly #unacknowledged: number[][] = [];
   #isHeldBack = false;
   #isStopped = false;
 
@@ -149,26 +150,24 @@ export class Receiver {
     this.#isHeldBack = !isRepeat && !this.#route(packet);
     if (this.#isHeldBack) return false;
     if (qos === 2) this.#table.put(RECEIPT + messageId, Buffer.of(1));
-    if (qos === 1) {
-      this.#unacknowledged.push(messageId);
-      this.#broker.storage.whenSafe(this.#acknowledgeOldest);
-    }
+    if (qos === 1 && this.#routed.push(messageId) === 1) queueMicrotask(this.#endRun);
     return true;
   }
+
+  readonly #endRun = (): void => {
+    this.#unacknowledged.push(this.#routed);
+    this.#routed = [];
+    this.#broker.storage.whenSafe(this.#acknowledgeOldest);
+  };
 
   readonly #acknowledgeOldest = (isStored: boolean): void => {
     if (!isStored) {
       if (!this.#isStopped) this.#broker.storage.whenSafe(this.#acknowledgeOldest);
-    } else if (this.#storedCount++ === 0) {
-      queueMicrotask(this.#writeAcks);
+      return;
     }
-  };
-
-  readonly #writeAcks = (): void => {
-    const ids = this.#unacknowledged.splice(0, this.#storedCount);
+    const ids = this.#unacknowledged.shift() as number[];
     const packets = Buffer.allocUnsafe(ids.length * 4);
     for (const [index, id] of ids.entries()) packets.writeUInt32BE(PUBACK + id, index * 4);
-    this.#storedCount = 0;
     if (this.#client?.stream.writable) this.#client.stream.write(packets);
   };
 
