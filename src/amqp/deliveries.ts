@@ -108,7 +108,7 @@ export class Deliveries {
   track(delivery: Delivery, consumer?: ChannelConsumer): void {
     this.#unsettled++;
     if (consumer) this.#prefetched++;
-    const sent = { tag: this.#lastTag, delivery, consumer, sentAt: this.writer.session.monitor.clock.now() };
+    const sent = { tag: this.#lastTag, delivery, consumer, sentAt: this.writer.session.monitor.clock.turn.now };
     this.unacknowledged.add(sent);
     if (timeoutOf(sent) !== Infinity) this.onDeadline(sent.sentAt + timeoutOf(sent));
   }

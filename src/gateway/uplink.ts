@@ -139,7 +139,7 @@ export class Uplink {
   }
 
   #arrive(publish: DevicePublish): Arrival {
-    return new Arrival(publish, Math.floor(this.broker.monitor.clock.wall() / 1000));
+    return new Arrival(publish, Math.floor(this.broker.monitor.clock.turn.wall / 1000));
   }
 
   /** Whether all that these verdicts would set aside can be kept. */

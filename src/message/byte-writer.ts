@@ -1,19 +1,17 @@
 const NO_BYTES = Buffer.alloc(0);
 
 /** Below these sizes a loop in JavaScript beats a call into the runtime. */
-const SHORT_COPY_BYTES = 24;
+const SHORT_COPY_BYTES = 256;
 const SHORT_TEXT_LENGTH = 64;
 
-let lastSource: Buffer = NO_BYTES;
-let lastMemory = lastSource.buffer;
+const NO_VIEW = viewOf(NO_BYTES);
 
-/** `buffer` is a call into the runtime, and one copy after another comes from the same slab or page. */
-function memoryOf(source: Buffer): ArrayBufferLike {
-  if (source !== lastSource) {
-    lastSource = source;
-    lastMemory = source.buffer;
-  }
-  return lastMemory;
+/** One copy after another comes from the same slab or page. */
+let lastSource: Buffer = NO_BYTES;
+let lastSourceView = NO_VIEW;
+
+function viewOf(bytes: Buffer): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
 /** A value is longer than the field that must hold it. */
@@ -27,6 +25,7 @@ export class ByteWriter {
   bytes: Buffer = NO_BYTES;
   start = 0;
   end = 0;
+  #view = NO_VIEW;
   readonly #slabBytes: number;
 
   constructor(slabBytes = 512) {
@@ -50,14 +49,14 @@ export class ByteWriter {
 
   u16(value: number): void {
     this.reserve(2);
-    this.bytes[this.end++] = value >>> 8;
-    this.bytes[this.end++] = value;
+    this.#view.setUint16(this.end, value);
+    this.end += 2;
   }
 
   u32(value: number): void {
     this.reserve(4);
+    this.#view.setUint32(this.end, value);
     this.end += 4;
-    this.patchU32(this.length - 4, value);
   }
 
   /** Takes any safe integer; a negative one is written in two's complement. */
@@ -72,12 +71,7 @@ export class ByteWriter {
   }
 
   patchU32(position: number, value: number): void {
-    const { bytes } = this;
-    const at = this.start + position;
-    bytes[at] = value >>> 24;
-    bytes[at + 1] = value >>> 16;
-    bytes[at + 2] = value >>> 8;
-    bytes[at + 3] = value;
+    this.#view.setUint32(this.start + position, value);
   }
 
   /** Leaves room for a 32-bit size, which `endSized` fills in. */
@@ -99,12 +93,20 @@ export class ByteWriter {
   copy(source: Buffer, start: number, end: number): void {
     const size = end - start;
     if (size > SHORT_COPY_BYTES) {
-      this.append(new Uint8Array(memoryOf(source), source.byteOffset + start, size));
+      this.append(source.subarray(start, end));
       return;
     }
+    if (source !== lastSource) {
+      lastSource = source;
+      lastSourceView = viewOf(source);
+    }
     this.reserve(size);
-    const { bytes } = this;
-    for (let from = start, to = this.end; from < end; ) bytes[to++] = source[from++] as number;
+    const from = lastSourceView;
+    const to = this.#view;
+    const shift = this.end - start;
+    let at = start;
+    for (; at + 4 <= end; at += 4) to.setInt32(at + shift, from.getInt32(at, true), true);
+    for (; at < end; at++) to.setUint8(at + shift, from.getUint8(at));
     this.end += size;
   }
 
@@ -157,6 +159,7 @@ export class ByteWriter {
     if (this.bytes.length > this.#slabBytes) {
       // An outsize slab belongs to the one piece that needed it.
       this.bytes = NO_BYTES;
+      this.#view = NO_VIEW;
       this.end = 0;
     }
     this.start = this.end;
@@ -177,6 +180,7 @@ export class ByteWriter {
     const bytes = Buffer.allocUnsafeSlow(Math.max(this.#slabBytes, length * 2 + size));
     this.bytes.copy(bytes, 0, this.start, this.end);
     this.bytes = bytes;
+    this.#view = viewOf(bytes);
     this.start = 0;
     this.end = length;
   }

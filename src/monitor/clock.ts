@@ -31,6 +31,7 @@ export class Clock {
   #lastOrder = 0;
   #armedAt = Infinity;
   #disarm: Cancel | undefined;
+  #turn: Moment | undefined;
 
   constructor(source: TimeSource, scheduler: Scheduler) {
     this.#source = source;
@@ -50,6 +51,15 @@ export class Clock {
 
   wall(): number {
     return this.#source.wall ? this.#source.wall() : this.#source.now();
+  }
+
+  /** A moment of this turn of the event loop. It serves what is stamped on each message, where a read would cost. */
+  get turn(): Moment {
+    if (!this.#turn) {
+      this.#turn = { now: this.now(), wall: this.wall() };
+      this.#scheduler.soon(this.#endTurn);
+    }
+    return this.#turn;
   }
 
   /** The wall time of a moment that `now` gave. */
@@ -81,6 +91,10 @@ export class Clock {
   sleep(delayMs: number): Promise<void> {
     return new Promise((resolve) => this.after(delayMs, resolve));
   }
+
+  readonly #endTurn = (): void => {
+    this.#turn = undefined;
+  };
 
   #arm(): void {
     const time = Math.ceil(this.#timers[0]?.time ?? Infinity);

@@ -1,3 +1,4 @@
+import { appended } from '../message/appended.js';
 import type { DevicePublish } from '../message/device-publish.js';
 import type { Limits } from '../monitor/limits.js';
 import { isHiddenFrom } from '../topic/filter.js';
@@ -35,9 +36,9 @@ export class RuleSet {
   }
 
   /** In the order of the file. */
-  matching(topic: string): Rule[] {
-    const found = this.#trie.match(topic);
-    if (found.length > 1) found.sort(byIndex);
+  matching(topic: string): readonly Rule[] {
+    const matches = this.#trie.match(topic);
+    const found = matches.length > 1 ? matches.toSorted(byIndex) : matches;
     return topic[0] === '$' ? found.filter(({ filter }) => !isHiddenFrom(filter, topic)) : found;
   }
 
@@ -50,16 +51,16 @@ export class RuleSet {
   ): Verdict[] {
     const { publish } = arrival;
     const scope = new Scope(publish, publish.payload, publish.topic, this.limits, memory);
-    const verdicts: Verdict[] = [];
+    let verdicts: Verdict[] | undefined;
     for (const rule of rules) {
       allowSteps(this.limits.ruleSteps);
       if (isTraced) scope.trace = [];
       const verdict = rule.apply(arrival, scope);
       verdict.cost = this.limits.ruleSteps - stepsLeft();
-      verdicts.push(verdict);
+      verdicts = appended(verdicts, verdict);
       if (rule.spec.stop && Array.isArray(verdict.outcome)) break;
     }
-    return verdicts;
+    return verdicts ?? [];
   }
 
   /** What there is to remember of a publish whichever rules match it. */

@@ -13,7 +13,19 @@ export function escapeWord(text: string): string {
   return SPECIAL.test(text) ? text.replace(/[.*%]/g, (special) => ESCAPES[special] as string) : text;
 }
 
+/** Messages come in runs with one topic. */
+let lastTopic = '';
+let lastKey = '';
+
 export function topicToKey(topic: string): string {
+  if (topic !== lastTopic) {
+    lastKey = translate(topic);
+    lastTopic = topic;
+  }
+  return lastKey;
+}
+
+function translate(topic: string): string {
   const escaped = escapeWord(topic);
   if (escaped.length > MAX_KEY_LENGTH) return escaped.replaceAll('/', '.');
   // For a key that can be published, this takes half the time, and gives a flat string that is quicker to read.

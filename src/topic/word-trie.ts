@@ -34,6 +34,9 @@ export class WordTrie<T> {
   #live: Node<T>[] = [];
   #liveCount = 0;
   #earlier: Node<T>[] = [];
+  /** Messages come in runs with one topic, so the last answer is kept until a pattern changes. */
+  #lastText: string | undefined;
+  #lastFound: readonly T[] = [];
 
   private constructor(separator: string, one: string) {
     this.#separator = separator;
@@ -51,6 +54,7 @@ export class WordTrie<T> {
   }
 
   add(pattern: string, value: T): void {
+    this.#forget();
     let node = this.#root;
     for (const word of this.#split(pattern)) {
       node = this.#child(node, word) ?? (this.#link(node, word, new Node(word === '#')) as Node<T>);
@@ -61,6 +65,7 @@ export class WordTrie<T> {
   }
 
   remove(pattern: string, value: T): void {
+    this.#forget();
     const path: [parent: Node<T>, word: string][] = [];
     let node = this.#root;
     for (const word of this.#split(pattern)) {
@@ -78,8 +83,22 @@ export class WordTrie<T> {
     }
   }
 
-  /** Appends to `found` the values of each pattern that matches, in no particular order. */
-  match(text: string, found: T[] = []): T[] {
+  /** The values of each pattern that matches, in no particular order. */
+  match(text: string): readonly T[] {
+    if (text !== this.#lastText) {
+      this.#lastFound = this.#search(text);
+      this.#lastText = text;
+    }
+    return this.#lastFound;
+  }
+
+  #forget(): void {
+    this.#lastText = undefined;
+    this.#lastFound = [];
+  }
+
+  #search(text: string): T[] {
+    const found: T[] = [];
     this.#matchStart = ++this.#step;
     this.#liveCount = 0;
     this.#enter(this.#root, found);

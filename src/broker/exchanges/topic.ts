@@ -15,6 +15,6 @@ export class TopicMatcher<B extends BindingSpec> implements Matcher<B> {
   }
 
   match(routingKey: string, _message: Message, found: B[]): void {
-    this.#trie.match(routingKey, found);
+    for (const binding of this.#trie.match(routingKey)) found.push(binding);
   }
 }

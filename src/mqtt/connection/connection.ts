@@ -83,7 +83,7 @@ export class Connection implements LinkHandler, MemoryHolder {
     if (this.#isEnded) return;
     this.#framer.push(chunk);
     this.#context.counts.receivedBytes += chunk.length;
-    this.heardAt = this.#context.monitor.clock.now();
+    this.heardAt = this.#context.monitor.clock.turn.now;
     if (!this.#isWaiting) this.#read();
     else if (this.#isReadAheadFull) this.#link.pause();
     this.#account();
@@ -210,7 +210,7 @@ export class Connection implements LinkHandler, MemoryHolder {
   readonly #resume = (): void => {
     if (this.#isEnded || this.#isHandling) return;
     this.#isWaiting = false;
-    this.heardAt = this.#context.monitor.clock.now();
+    this.heardAt = this.#context.monitor.clock.turn.now;
     this.#read();
     this.#account();
     if (this.#link.isClosed) this.closed();

@@ -1,3 +1,4 @@
+import { appended } from '../../message/appended.js';
 import { type ByteReader, MalformedError } from '../../message/byte-reader.js';
 import type { Link } from '../../net/link.js';
 import { isTopic } from '../../topic/filter.js';
@@ -106,8 +107,8 @@ export class Receiver {
   }
 
   #acknowledge(header: number, id: number, code: number): void {
-    this.#batch ??= [];
-    this.#batch.push((header << 24) | (this.#isV5 ? code << 16 : 0) | id);
+    const packed = (header << 24) | (this.#isV5 ? code << 16 : 0) | id;
+    this.#batch = appended(this.#batch, packed);
   }
 
   #write(batch: readonly number[]): void {

@@ -24,6 +24,15 @@ test('timers fire in order of time and then of setting, except those that are ca
   expect(fired).toEqual(kept.sort((a, b) => a.delayMs - b.delayMs).map(({ id }) => id));
 });
 
+test("a turn's moment lasts for that turn", async () => {
+  const { time, clock } = open();
+  const first = clock.turn;
+  time.advance(5);
+  expect(clock.turn).toEqual(first);
+  await nextTurn();
+  expect(clock.turn).toEqual({ now: first.now + 5, wall: first.wall + 5 });
+});
+
 test('a wave of timers is spread over turns', async () => {
   const { time, clock } = open();
   let fired = 0;
