@@ -4,8 +4,8 @@ import { addressOf } from '../net/peer.js';
 import type { SessionAnswer } from './answers.js';
 import { CommitTimes } from './commit-times.js';
 import { dashboardFile } from './dashboard-files.js';
+import type { GatewayAccess } from './gateway-access.js';
 import { type Caller, HttpLogin } from './http-login.js';
-import type { Observed } from './observed.js';
 import { HttpError, NO_BODY, notFound, readBody, readQuery, SIGN_IN_BODY, TAIL_QUERY } from './requests.js';
 import { apiRoutes, type Routes } from './routes.js';
 import { describeStatus, readinessProblems } from './status.js';
@@ -31,21 +31,21 @@ interface Reply {
 
 /** Health, metrics, the JSON API and the dashboard. */
 export class AdminServer {
-  readonly #observed: Observed;
+  readonly #gateway: GatewayAccess;
   readonly #login: HttpLogin;
   readonly #tail: Tail;
   readonly #routes: Routes;
   readonly #commits = new CommitTimes();
   readonly #startedAt: number;
 
-  constructor(observed: Observed) {
-    const { clock } = observed.broker.monitor;
-    this.#observed = observed;
-    this.#login = new HttpLogin(observed.auth, clock);
-    this.#tail = new Tail(observed.uplink, clock);
+  constructor(gateway: GatewayAccess) {
+    const { clock } = gateway.broker.monitor;
+    this.#gateway = gateway;
+    this.#login = new HttpLogin(gateway.auth, clock);
+    this.#tail = new Tail(gateway.uplink, clock);
     this.#startedAt = clock.now();
-    this.#routes = apiRoutes(observed, this.#startedAt);
-    observed.store.onCommit = (seconds) => this.#commits.observe(seconds);
+    this.#routes = apiRoutes(gateway, this.#startedAt);
+    gateway.store.onCommit = (seconds) => this.#commits.observe(seconds);
   }
 
   readonly handle: RequestListener = async (request, response) => {
@@ -69,7 +69,7 @@ export class AdminServer {
       case '/healthz':
       case '/readyz': {
         allow(request, 'GET', 'HEAD');
-        const problems = path === '/readyz' ? readinessProblems(this.#observed) : [];
+        const problems = path === '/readyz' ? readinessProblems(this.#gateway) : [];
         const body = `${problems.join('\n') || 'ok'}\n`;
         return { status: problems.length > 0 ? 503 : 200, type: 'text/plain; charset=utf-8', body };
       }
@@ -77,7 +77,7 @@ export class AdminServer {
         await this.#login.admit(request, 'metrics');
         allow(request, 'GET', 'HEAD');
         const { renderMetrics } = await import('./metrics.js');
-        return renderMetrics(this.#observed, describeStatus(this.#observed, this.#startedAt), this.#commits);
+        return renderMetrics(this.#gateway, describeStatus(this.#gateway, this.#startedAt), this.#commits);
       }
       case '/api/session':
         return json(describeSession(await this.#login.admit(request, 'read')));
@@ -105,7 +105,7 @@ export class AdminServer {
   }
 
   async #answer(request: IncomingMessage, response: ServerResponse, path: string, query: URLSearchParams) {
-    const { monitor } = this.#observed.broker;
+    const { monitor } = this.#gateway.broker;
     const [, collection, segment, part = ''] = /^\/api\/([^/]+)(?:\/([^/]+)(\/[^/]+)?)?$/.exec(path) ?? [];
     const route = this.#routes.get(`${collection}${segment === undefined ? '' : '/NAME'}${part}`);
     const isAction = request.method === 'POST' && route?.act !== undefined;
@@ -141,7 +141,7 @@ export class AdminServer {
     const { username, password } = await readBody(SIGN_IN_BODY, request);
     const [token, caller] = await this.#login.signIn(request, username, password);
     const by = { by: caller.login.username, address: addressOf(request.socket) };
-    this.#observed.broker.monitor.log('info', 'signed in to the dashboard', by);
+    this.#gateway.broker.monitor.log('info', 'signed in to the dashboard', by);
     return { ...describeSession(caller), token };
   }
 
@@ -152,7 +152,7 @@ export class AdminServer {
     }
     if (error instanceof DamagedError) return json({ error: `the store is damaged: ${error.message}` }, 500);
     if (!response.req.socket.destroyed) {
-      this.#observed.broker.monitor.log('error', 'an HTTP request failed', { cause: error.stack });
+      this.#gateway.broker.monitor.log('error', 'an HTTP request failed', { cause: error.stack });
     }
     return json({ error: "the request failed: see the gateway's log" }, 500);
   }

@@ -49,8 +49,10 @@ export interface GatewayGroupAnswer extends Counts<'unclaimed' | 'sessionsGiven'
 
 export interface RetireAnswer {
   readonly gatewayId: string;
+  /** How many were handed over. */
   readonly sessions: number;
   readonly deletedQueues: readonly string[];
+  /** The queues of this gateway's own that still hold messages. */
   readonly remaining: readonly { readonly queue: string; readonly depth: number }[];
 }
 
@@ -303,7 +305,9 @@ export type SendAnswer = Readonly<Record<'queues' | 'refused', readonly string[]
 
 export interface ExplainedRule {
   readonly name: string;
+  readonly filter: string;
   readonly result: 'matched' | 'filtered' | 'rejected' | 'skipped';
+  /** Why, in words. */
   readonly reason: string;
   readonly steps?: readonly StepAnswer[];
   /** The first of `messages`. */
@@ -319,18 +323,26 @@ export interface ExplainedMessage {
   readonly exchange: string;
   readonly routingKey: string;
   readonly priority: number | undefined;
+  readonly contentType: string | undefined;
   readonly headers: Fields;
   readonly bindings: readonly ExplainedStep[];
-  /** The queues that are full and would refuse it, and where it would go instead. */
-  readonly overflows?: readonly { readonly queue: string; readonly instead: readonly string[] }[];
+  /** Set where some of its `queues` are full. */
+  readonly overflows?: readonly Overflow[];
   readonly queues: readonly string[];
   /** Set where the rule makes a new one. */
   readonly body: BodyPreview | undefined;
 }
 
+/** A queue that is full and would refuse a message, and the queues that the message would go to instead. */
+export interface Overflow {
+  readonly queue: string;
+  readonly instead: readonly string[];
+}
+
+/** A binding that was followed, or an alternate exchange that was taken. */
 export interface ExplainedStep {
   readonly source: string;
-  readonly kind: string;
+  readonly kind: 'queue' | 'exchange' | 'alternate';
   readonly destination: string;
   readonly key: string;
   readonly arguments: Fields;
@@ -354,8 +366,10 @@ export interface ReplayAnswer extends ReplayCounts {
 /** Messages that were set aside for the same cause. */
 export interface GroupAnswer extends Counts<'count' | 'expired' | 'oldestAt'> {
   readonly id: string;
+  /** The reason of the first. The others may differ from it in their numbers. */
   readonly cause: string;
   readonly rule: string | undefined;
+  /** Such as `queue alarms`, or `session` for any session. */
   readonly destination: string;
   /** The position of the oldest. */
   readonly first: string;

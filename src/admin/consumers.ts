@@ -1,9 +1,9 @@
 import type { ConsumerAnswer } from './answers.js';
-import type { Observed } from './observed.js';
+import type { GatewayAccess } from './gateway-access.js';
 import { notFound } from './requests.js';
 
 /** The AMQP consumers of one queue, or of all. Those that have held a message longest come first. */
-export function listConsumers({ amqp, broker }: Observed, queue?: string): ConsumerAnswer[] {
+export function listConsumers({ amqp, broker }: GatewayAccess, queue?: string): ConsumerAnswer[] {
   const now = broker.monitor.clock.now();
   return [...amqp.consumers()]
     .filter((consumer) => consumer.queue === (queue ?? consumer.queue))
@@ -12,14 +12,14 @@ export function listConsumers({ amqp, broker }: Observed, queue?: string): Consu
 }
 
 /** @throws HttpError */
-export function findConsumer(observed: Observed, id: string): ConsumerAnswer {
-  return listConsumers(observed).find((consumer) => `${consumer.id}` === id) ?? notFound(`there is no consumer ${id}`);
+export function findConsumer(gateway: GatewayAccess, id: string): ConsumerAnswer {
+  return listConsumers(gateway).find((consumer) => `${consumer.id}` === id) ?? notFound(`there is no consumer ${id}`);
 }
 
 /** For each queue, the longest that one of its messages has been held. */
-export function longestHeld(observed: Observed): Map<string, number | undefined> {
+export function longestHeld(gateway: GatewayAccess): Map<string, number | undefined> {
   return new Map(
-    listConsumers(observed)
+    listConsumers(gateway)
       .toReversed()
       .map(({ queue, heldMs }) => [queue, heldMs]),
   );

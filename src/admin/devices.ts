@@ -1,12 +1,12 @@
 import type { DeviceAnswer, Page } from './answers.js';
 import { compareNames, matchRank } from './dashboard/format.js';
-import type { Observed } from './observed.js';
+import type { GatewayAccess } from './gateway-access.js';
 import type { DevicesQuery } from './requests.js';
 
 const MAX_SORTED = 100;
 
 /** The devices whose client id, user or address holds `search` in any case. One with that very id comes first. */
-export function findDevices({ mqtt }: Observed, query: DevicesQuery): Page<DeviceAnswer> {
+export function findDevices({ mqtt }: GatewayAccess, query: DevicesQuery): Page<DeviceAnswer> {
   const { search, state, sort, offset, limit } = query;
   const found: DeviceAnswer[] = [];
   const exact = new Set<DeviceAnswer>();

@@ -5,7 +5,7 @@ import { type Metric, Registry } from 'prom-client';
 import type { Queue } from '../broker/queue.js';
 import type { BridgeAnswer, Counts, StatusAnswer } from './answers.js';
 import type { CommitTimes } from './commit-times.js';
-import type { Observed } from './observed.js';
+import type { GatewayAccess } from './gateway-access.js';
 
 const PREFIX = 'causeway_';
 const QUEUE_DROPS = ['refused', 'rejected', 'expired', 'maxlen', 'purged', 'damaged'] as const;
@@ -19,12 +19,12 @@ interface Sample {
 /** A name that ends in `_total` is a counter, and any other a gauge unless it says otherwise. */
 type Family = readonly [name: string, help: string, samples: number | readonly Sample[], type?: 'histogram'];
 
-export async function renderMetrics(observed: Observed, status: StatusAnswer, commits: CommitTimes) {
+export async function renderMetrics(gateway: GatewayAccess, status: StatusAnswer, commits: CommitTimes) {
   const registry = new Registry();
   const families = [
     ...clientFamilies(status),
-    ...routingFamilies(observed, status),
-    ...queueFamilies([...observed.broker.router.queues.values()]),
+    ...routingFamilies(gateway, status),
+    ...queueFamilies([...gateway.broker.router.queues.values()]),
     ...upstreamFamilies(status),
     ...groupFamilies(status),
     ...bridgeFamilies(status),
@@ -53,10 +53,10 @@ function clientFamilies({ mqtt, amqp }: StatusAnswer): Family[] {
   ];
 }
 
-function routingFamilies(observed: Observed, status: StatusAnswer): Family[] {
-  const byRule = each('rule', observed.rules());
-  const byDownlink = each('rule', observed.downlink());
-  const byExchange = each('exchange', [...observed.broker.router.exchanges.values()]);
+function routingFamilies(gateway: GatewayAccess, status: StatusAnswer): Family[] {
+  const byRule = each('rule', gateway.rules());
+  const byDownlink = each('rule', gateway.downlink());
+  const byExchange = each('exchange', [...gateway.broker.router.exchanges.values()]);
   return [
     ['rule_matched_total', 'Publishes that a rule matched.', byRule((rule) => rule.matched)],
     ['rule_rejected_total', 'Publishes that a rule could not be applied to.', byRule((rule) => rule.rejected)],

@@ -7,8 +7,8 @@ import { REJECTED_QUEUE, UNROUTED_QUEUE } from '../broker/specs.js';
 import type { DevicePublish } from '../message/device-publish.js';
 import { Message } from '../message/message.js';
 import type { ExplainAnswer, SendAnswer, StoredExplainAnswer } from './answers.js';
+import type { GatewayAccess } from './gateway-access.js';
 import { messageAt } from './messages.js';
-import type { Observed } from './observed.js';
 import { HttpError, notFound, type PublishRequest, type SendRequest } from './requests.js';
 
 export function toPublish(request: PublishRequest, defaultClientId: string): DevicePublish {
@@ -21,21 +21,21 @@ export function toPublish(request: PublishRequest, defaultClientId: string): Dev
  * Publishes as a device would, with the rights of the user that it names.
  * @throws HttpError
  */
-export function publishAsDevice(observed: Observed, asked: DevicePublish): ExplainAnswer {
-  checkRoom(observed);
-  const [publish, answer] = observed.explain(asked);
+export function publishAsDevice(gateway: GatewayAccess, asked: DevicePublish): ExplainAnswer {
+  checkRoom(gateway);
+  const [publish, answer] = gateway.explain(asked);
   if (answer.refusal !== undefined) throw new HttpError(422, answer.refusal);
-  observed.mqtt.publishAs(publish);
+  gateway.mqtt.publishAs(publish);
   return { ...answer, assumptions: [] };
 }
 
 /** @throws HttpError */
-export function sendToExchange(observed: Observed, request: SendRequest): SendAnswer {
-  const { broker } = observed;
+export function sendToExchange(gateway: GatewayAccess, request: SendRequest): SendAnswer {
+  const { broker } = gateway;
   const { exchange: name, routingKey, payload, encoding, headers, contentType, priority, ttlMs } = request;
   const exchange = broker.router.exchanges.get(name) ?? notFound(`there is no exchange '${name}'`);
   if (exchange.spec.internal) throw new HttpError(422, `exchange '${name}' is internal`);
-  checkRoom(observed);
+  checkRoom(gateway);
   const properties = {
     contentType,
     headers: headers && new Map(Object.entries(headers)),
@@ -56,15 +56,15 @@ export function sendToExchange(observed: Observed, request: SendRequest): SendAn
  * What would become now of a publish that was set aside, with its whole payload and every property.
  * @throws HttpError
  */
-export function explainStored(observed: Observed, queue: Queue, position: Position): StoredExplainAnswer {
+export function explainStored(gateway: GatewayAccess, queue: Queue, position: Position): StoredExplainAnswer {
   const isSetAside = queue.name === REJECTED_QUEUE || queue.name === UNROUTED_QUEUE;
   const { publish } = isSetAside ? decodeRecord(messageAt(queue, position), 0) : { publish: undefined };
   if (!publish) throw new HttpError(422, 'this message is not kept as a device sent it');
   const { topic, client, qos, retain } = publish;
-  const [, answer] = observed.explain(publish);
+  const [, answer] = gateway.explain(publish);
   return { ...answer, publish: { topic, clientId: client.id, username: client.username, qos, retain } };
 }
 
-function checkRoom({ store }: Observed): void {
+function checkRoom({ store }: GatewayAccess): void {
   if (store.pressure === 'full') throw new HttpError(503, 'the store is full or cannot be written');
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { LogFields } from '../monitor/monitor.js';
 import type { ReplayAnswer, ReplayCounts } from './answers.js';
-import type { Observed } from './observed.js';
+import type { GatewayAccess } from './gateway-access.js';
 import { HttpError, type ReplayRequest } from './requests.js';
 
 type Run = Omit<ReplayAnswer, keyof ReplayCounts> & { readonly progress: ReplayCounts };
@@ -11,11 +11,11 @@ type Run = Omit<ReplayAnswer, keyof ReplayCounts> & { readonly progress: ReplayC
  * whoever watches its progress or has lost its answer.
  */
 export class ReplayRuns {
-  readonly #observed: Observed;
+  readonly #gateway: GatewayAccess;
   #run: Run | undefined;
 
-  constructor(observed: Observed) {
-    this.#observed = observed;
+  constructor(gateway: GatewayAccess) {
+    this.#gateway = gateway;
   }
 
   get latest(): ReplayAnswer | undefined {
@@ -28,7 +28,7 @@ export class ReplayRuns {
   async run(request: ReplayRequest, audit: (message: string, fields: LogFields) => void): Promise<ReplayAnswer> {
     if (this.#run?.isRunning) throw new HttpError(409, 'another replay is running');
     const { id = randomUUID(), ...options } = request;
-    const { progress, done } = this.#observed.replay(options);
+    const { progress, done } = this.#gateway.replay(options);
     this.#run = { id, queue: options.queue, isDiscard: options.discard === true, isRunning: true, progress };
     const error = await done.then(
       () => undefined,

@@ -7,8 +7,8 @@ import type { PurgeAnswer, SnapshotAnswer } from './answers.js';
 import { findConsumer, listConsumers, longestHeld } from './consumers.js';
 import { findDevices } from './devices.js';
 import { describeExchange } from './exchanges.js';
+import type { GatewayAccess } from './gateway-access.js';
 import { browseQueue, messageAt } from './messages.js';
-import type { Observed } from './observed.js';
 import { explainStored, publishAsDevice, sendToExchange, toPublish } from './publishing.js';
 import { describeQueue, detailQueue } from './queues.js';
 import { ReplayRuns } from './replay-runs.js';
@@ -58,25 +58,25 @@ interface Route {
 /** By their paths under `/api/`. */
 export type Routes = ReadonlyMap<string, Route>;
 
-export function apiRoutes(observed: Observed, startedAt: number): Routes {
-  const { broker } = observed;
+export function apiRoutes(gateway: GatewayAccess, startedAt: number): Routes {
+  const { broker } = gateway;
   const { router, monitor } = broker;
-  const replays = new ReplayRuns(observed);
+  const replays = new ReplayRuns(gateway);
   const queueOf = (name: string): Queue => router.queues.get(name) ?? notFound(`there is no queue '${name}'`);
-  const deviceOf = (id: string) => observed.mqtt.device(id) ?? notFound(`there is no device '${id}'`);
+  const deviceOf = (id: string) => gateway.mqtt.device(id) ?? notFound(`there is no device '${id}'`);
 
-  const status = () => ({ ...describeStatus(observed, startedAt), replay: replays.latest });
+  const status = () => ({ ...describeStatus(gateway, startedAt), replay: replays.latest });
   const queues = () => {
-    const held = longestHeld(observed);
+    const held = longestHeld(gateway);
     return Array.from(router.queues.values(), (queue) => describeQueue(queue, held.get(queue.name)));
   };
-  const exchanges = () => Array.from(router.exchanges.values(), (exchange) => describeExchange(observed, exchange));
+  const exchanges = () => Array.from(router.exchanges.values(), (exchange) => describeExchange(gateway, exchange));
   const snapshot = (): SnapshotAnswer => ({
     status: status(),
     queues: queues(),
     exchanges: exchanges(),
-    rules: observed.rules(),
-    downlink: observed.downlink(),
+    rules: gateway.rules(),
+    downlink: gateway.downlink(),
   });
 
   /** An action with no parameters but its name, which is answered once its change is on disk. */
@@ -99,62 +99,62 @@ export function apiRoutes(observed: Observed, startedAt: number): Routes {
       status: { get: status },
       snapshot: { get: snapshot },
       exchanges: { get: exchanges },
-      rules: { get: () => observed.rules() },
-      paths: { get: ({ query }) => observed.paths(query(PATHS_QUERY).topic) },
-      downlink: { get: () => observed.downlink() },
+      rules: { get: () => gateway.rules() },
+      paths: { get: ({ query }) => gateway.paths(query(PATHS_QUERY).topic) },
+      downlink: { get: () => gateway.downlink() },
 
       queues: { get: queues },
-      'queues/NAME': { get: ({ name }) => detailQueue(broker, queueOf(name), longestHeld(observed).get(name)) },
+      'queues/NAME': { get: ({ name }) => detailQueue(broker, queueOf(name), longestHeld(gateway).get(name)) },
       'queues/NAME/messages': {
         get: ({ name, query }) => browseQueue(queueOf(name), query(MESSAGES_QUERY), monitor.clock),
       },
       'queues/NAME/body': { get: ({ name, query }) => messageAt(queueOf(name), query(BODY_QUERY).position).body },
       'queues/NAME/explain': {
-        get: ({ name, query }) => explainStored(observed, queueOf(name), query(BODY_QUERY).position),
+        get: ({ name, query }) => explainStored(gateway, queueOf(name), query(BODY_QUERY).position),
       },
       'queues/NAME/purge': action('queue purged', (queue): PurgeAnswer => ({ queue, purged: queueOf(queue).purge() })),
 
       consumers: {
         get({ query }) {
           const { queue } = query(CONSUMERS_QUERY);
-          return listConsumers(observed, queue === undefined ? undefined : queueOf(queue).name);
+          return listConsumers(gateway, queue === undefined ? undefined : queueOf(queue).name);
         },
       },
-      'consumers/NAME': { get: ({ name }) => findConsumer(observed, name) },
+      'consumers/NAME': { get: ({ name }) => findConsumer(gateway, name) },
       'consumers/NAME/close': action('consumer closed', (id) => {
-        const consumer = findConsumer(observed, id);
-        observed.amqp.closeConsumer(consumer.id);
+        const consumer = findConsumer(gateway, id);
+        gateway.amqp.closeConsumer(consumer.id);
         return { consumer };
       }),
 
-      devices: { get: ({ query }) => findDevices(observed, query(DEVICES_QUERY)) },
+      devices: { get: ({ query }) => findDevices(gateway, query(DEVICES_QUERY)) },
       'devices/NAME': { get: ({ name }) => deviceOf(name) },
       'devices/NAME/kick': action('device kicked', (id) => {
-        if (!observed.mqtt.kick(deviceOf(id).clientId)) throw new HttpError(409, `device '${id}' is not connected`);
+        if (!gateway.mqtt.kick(deviceOf(id).clientId)) throw new HttpError(409, `device '${id}' is not connected`);
         return { clientId: id };
       }),
       'devices/NAME/forget': action('device forgotten', (id) => {
         const { clientId, subscriptions, queued } = deviceOf(id);
-        observed.mqtt.forget(id);
+        gateway.mqtt.forget(id);
         return { clientId, subscriptions, queued };
       }),
 
-      retained: { get: ({ query }) => listRetained(observed, query(RETAINED_QUERY)) },
-      'retained/NAME': { get: ({ name, query }) => showRetained(observed, name, query(RETAINED_QUERY).bodyBytes) },
-      'retained/NAME/body': { get: ({ name }) => retainedAt(observed, name).payload },
+      retained: { get: ({ query }) => listRetained(gateway, query(RETAINED_QUERY)) },
+      'retained/NAME': { get: ({ name, query }) => showRetained(gateway, name, query(RETAINED_QUERY).bodyBytes) },
+      'retained/NAME/body': { get: ({ name }) => retainedAt(gateway, name).payload },
       'retained/NAME/delete': action('retained messages deleted', (filter) =>
-        deleteRetained(observed, check(RETAINED_QUERY, { filter }).filter),
+        deleteRetained(gateway, check(RETAINED_QUERY, { filter }).filter),
       ),
 
-      explain: { post: async ({ body }) => observed.explain(toPublish(await body(PUBLISH_BODY), 'explain'))[1] },
+      explain: { post: async ({ body }) => gateway.explain(toPublish(await body(PUBLISH_BODY), 'explain'))[1] },
       publish: {
         async act({ body, audit }) {
           const given = await body(z.looseObject({}));
           const { payload: _payload, properties: _properties, headers: _headers, ...address } = given;
           const answer =
             'exchange' in given
-              ? sendToExchange(observed, check(SEND_BODY, given))
-              : publishAsDevice(observed, toPublish(check(PUBLISH_BODY, given), 'causeway-publish'));
+              ? sendToExchange(gateway, check(SEND_BODY, given))
+              : publishAsDevice(gateway, toPublish(check(PUBLISH_BODY, given), 'causeway-publish'));
           audit('message published', { ...address, queues: answer.queues });
           await stored();
           return answer;
@@ -169,12 +169,12 @@ export function apiRoutes(observed: Observed, startedAt: number): Routes {
           return replays.run(request, audit);
         },
       },
-      'replay/NAME': { get: ({ name }) => observed.groups(SET_ASIDE_QUEUE.safeParse(name).data ?? notFound()) },
+      'replay/NAME': { get: ({ name }) => gateway.groups(SET_ASIDE_QUEUE.safeParse(name).data ?? notFound()) },
 
       retire: {
         async act({ body, audit }) {
           const { gatewayId } = await body(RETIRE_BODY);
-          const answer = await observed.retire(gatewayId).catch((error: Error) => {
+          const answer = await gateway.retire(gatewayId).catch((error: Error) => {
             throw new HttpError(409, error.message);
           });
           audit('gateway retired', { gateway: answer.gatewayId, sessions: answer.sessions });
@@ -184,7 +184,7 @@ export function apiRoutes(observed: Observed, startedAt: number): Routes {
       reload: {
         async act({ body, by }) {
           await body(NO_BODY);
-          const { changes, error } = observed.reloader.reload(by);
+          const { changes, error } = gateway.reloader.reload(by);
           if (error !== undefined) throw new HttpError(422, error);
           return { changes };
         },

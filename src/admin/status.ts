@@ -1,13 +1,13 @@
 import { REJECTED_QUEUE, UNROUTED_QUEUE } from '../broker/specs.js';
 import type { StatusAnswer, UpstreamAnswer } from './answers.js';
-import type { Observed } from './observed.js';
+import type { GatewayAccess } from './gateway-access.js';
 import { oldestAt } from './queues.js';
 
 /**
  * Why the gateway should get no traffic. An upstream outage is no reason, since the outboxes are there to bridge it.
  * Anyone may read these, so they name no queue.
  */
-export function readinessProblems({ store, broker, mqtt }: Observed): string[] {
+export function readinessProblems({ store, broker, mqtt }: GatewayAccess): string[] {
   const problems: string[] = [];
   if (store.pressure === 'full') problems.push('the store is full or cannot be written');
   if (mqtt.isRetiring) problems.push('the gateway is retiring or has retired');
@@ -17,8 +17,8 @@ export function readinessProblems({ store, broker, mqtt }: Observed): string[] {
   return problems;
 }
 
-export function describeStatus(observed: Observed, startedAt: number): StatusAnswer {
-  const { router, monitor, setAside } = observed.broker;
+export function describeStatus(gateway: GatewayAccess, startedAt: number): StatusAnswer {
+  const { router, monitor, setAside } = gateway.broker;
   const totals = {
     queues: router.queues.size,
     depth: 0,
@@ -36,27 +36,27 @@ export function describeStatus(observed: Observed, startedAt: number): StatusAns
     now: monitor.clock.wall(),
     startedAt: monitor.clock.toWall(startedAt),
     uptimeMs: monitor.clock.now() - startedAt,
-    refusedReload: observed.reloader.refusal,
-    problems: readinessProblems(observed),
-    mqtt: observed.mqtt.counts,
-    amqp: observed.amqp.counts,
+    refusedReload: gateway.reloader.refusal,
+    problems: readinessProblems(gateway),
+    mqtt: gateway.mqtt.counts,
+    amqp: gateway.amqp.counts,
     totals,
     store: {
-      pressure: observed.store.pressure,
-      damagedRecords: observed.store.damagedRecords,
-      ...observed.store.space,
+      pressure: gateway.store.pressure,
+      damagedRecords: gateway.store.damagedRecords,
+      ...gateway.store.space,
     },
     setAside: { bytes: setAside.bytes, maxBytes: setAside.maxBytes, fullShares: setAside.fullShares },
     memoryBytes: process.memoryUsage.rss(),
-    upstream: describeUpstream(observed),
-    group: observed.mqtt.group?.status() ?? null,
-    bridges: observed.bridges.status(),
+    upstream: describeUpstream(gateway),
+    group: gateway.mqtt.group?.status() ?? null,
+    bridges: gateway.bridges.status(),
     drops: Object.fromEntries(monitor.drops),
     limitHits: Object.fromEntries(monitor.limitHits),
   };
 }
 
-function describeUpstream({ upstream, broker }: Observed): UpstreamAnswer | null {
+function describeUpstream({ upstream, broker }: GatewayAccess): UpstreamAnswer | null {
   const status = upstream.status();
   if (!status) return null;
   const now = broker.monitor.clock.now();

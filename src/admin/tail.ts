@@ -5,7 +5,7 @@ import { describeStep } from '../rules/trace.js';
 import { isHiddenFrom } from '../topic/filter.js';
 import { WordTrie } from '../topic/word-trie.js';
 import type { TailEvent } from './answers.js';
-import type { Observed, SeenRoute } from './observed.js';
+import type { GatewayAccess, SeenRoute } from './gateway-access.js';
 import { preview } from './preview.js';
 import { HttpError, type TailQuery } from './requests.js';
 
@@ -18,12 +18,12 @@ const MAX_OUTPUT_BYTES = 1024 * 1024;
 
 /** Shows publishes as they pass. It costs nothing while no one watches, and skips rather than slows. */
 export class Tail {
-  readonly #uplink: Observed['uplink'];
+  readonly #uplink: GatewayAccess['uplink'];
   readonly #clock: Clock;
   readonly #watchers = new Set<Watcher>();
   readonly #byFilter = WordTrie.ofFilters<Watcher>();
 
-  constructor(uplink: Observed['uplink'], clock: Clock) {
+  constructor(uplink: GatewayAccess['uplink'], clock: Clock) {
     this.#uplink = uplink;
     this.#clock = clock;
   }

@@ -39,7 +39,7 @@ export class Auth implements Authenticator {
     });
   }
 
-  /** A new policy has every login reviewed. */
+  /** Building the policy again has every login reviewed, which ends those that the key signed. */
   readonly #keyWithdrawn = (): void => this.reload(this.#registry.policy?.options);
 
   async login(credentials: Credentials): Promise<Login | undefined> {

@@ -1,7 +1,7 @@
 import type { Monitor } from '../monitor/monitor.js';
 
 /** Work is counted in iterations of PBKDF2. This much takes a few milliseconds. */
-const BUDGET = 5000;
+const MAX_RUNNING_COST = 5000;
 /** Handing a check to the pool and taking its answer is work too. */
 const MIN_COST = 100;
 /** A waiting check keeps its login in memory, even after the connection has closed. */
@@ -23,23 +23,24 @@ interface Waiting extends Check {
  * time; cheap ones go beside them, a few milliseconds' worth at once, so a commit never waits longer than that.
  */
 export class CheckQueue {
-  readonly #cheap: Lane;
-  readonly #costly: Lane;
+  readonly #cheap: FairQueue;
+  readonly #costly: FairQueue;
 
   constructor(monitor: Monitor) {
-    this.#cheap = new Lane(monitor, MAX_WAITING.cheap);
-    this.#costly = new Lane(monitor, MAX_WAITING.costly);
+    this.#cheap = new FairQueue(monitor, MAX_WAITING.cheap);
+    this.#costly = new FairQueue(monitor, MAX_WAITING.costly);
   }
 
-  /** Each `line` takes turns with the others. Resolves when the check has run, or has been given up. */
-  add(line: string, check: Check): Promise<void> {
-    return (check.cost > BUDGET ? this.#costly : this.#cheap).add(line, check);
+  /** Each `source` (an address, or one with a name) gets its turn. Resolves when the check has run or is given up. */
+  add(source: string, check: Check): Promise<void> {
+    return (check.cost > MAX_RUNNING_COST ? this.#costly : this.#cheap).add(source, check);
   }
 }
 
-class Lane {
+/** Runs the checks of each source in turn. */
+class FairQueue {
   /** In the order of their next turn. */
-  readonly #lines = new Map<string, { checks: Waiting[]; turns: number }>();
+  readonly #sources = new Map<string, { checks: Waiting[]; turns: number }>();
   #running = 0;
   #waiting = 0;
 
@@ -50,25 +51,25 @@ class Lane {
 
   add(name: string, check: Check): Promise<void> {
     return new Promise((done) => {
-      const line = this.#lines.get(name) ?? { checks: [], turns: 0 };
-      this.#lines.set(name, line);
-      line.checks.push({ ...check, done, deadline: this.monitor.clock.now() + this.monitor.limits.loginMs });
+      const source = this.#sources.get(name) ?? { checks: [], turns: 0 };
+      this.#sources.set(name, source);
+      source.checks.push({ ...check, done, deadline: this.monitor.clock.now() + this.monitor.limits.loginMs });
       // A flood pushes out only its own checks.
-      if (++this.#waiting > this.maxWaiting && line.checks.length > 1) {
+      if (++this.#waiting > this.maxWaiting && source.checks.length > 1) {
         this.monitor.log('warn', 'too many logins are waiting to be checked');
-        this.#take(line.checks, 0).done();
+        this.#take(source.checks, 0).done();
       }
       this.#advance();
     });
   }
 
   #advance(): void {
-    for (const [name, line] of this.#lines) {
-      if (this.#running >= BUDGET) return;
+    for (const [name, source] of this.#sources) {
+      if (this.#running >= MAX_RUNNING_COST) return;
       // Oldest and newest alternate: nobody starves, and the owner of a name need not wait out a burst of guesses.
-      const check = this.#take(line.checks, line.turns++ % 2 === 0 ? -1 : 0);
-      this.#lines.delete(name);
-      if (line.checks.length > 0) this.#lines.set(name, line);
+      const check = this.#take(source.checks, source.turns++ % 2 === 0 ? -1 : 0);
+      this.#sources.delete(name);
+      if (source.checks.length > 0) this.#sources.set(name, source);
       if (this.monitor.clock.now() < check.deadline) void this.#run(check);
       else check.done();
     }

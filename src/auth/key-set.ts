@@ -1,13 +1,15 @@
 import { createPublicKey, type JsonWebKey, type KeyObject } from 'node:crypto';
 import type { Monitor } from '../monitor/monitor.js';
 import { askServer, parseObject } from './ask-server.js';
-import { algorithmsOf } from './token-key.js';
 
 const TIMEOUT_MS = 5000;
 const FRESH_MS = 5 * 60_000;
 
 /** Anyone can name an unknown key, so the provider is asked at most this often. */
 const MIN_INTERVAL_MS = 1000;
+
+const MIN_RSA_BITS = 2048;
+const CURVES: Readonly<Record<string, string>> = { prime256v1: 'ES256', secp384r1: 'ES384', secp521r1: 'ES512' };
 
 interface NamedKey {
   readonly id: unknown;
@@ -75,4 +77,14 @@ function readKey(entry: unknown): NamedKey[] {
   } catch {
     return [];
   }
+}
+
+/** The algorithms that a token may name. The key decides, so a token cannot ask for `none` or an HMAC. */
+export function algorithmsOf({ asymmetricKeyType: type, asymmetricKeyDetails: details }: KeyObject): string[] {
+  if (type === 'ed25519') return ['EdDSA', 'Ed25519'];
+  if (type === 'rsa' && (details?.modulusLength ?? 0) >= MIN_RSA_BITS) {
+    return ['RS256', 'RS384', 'RS512', 'PS256', 'PS384', 'PS512'];
+  }
+  const algorithm = CURVES[details?.namedCurve ?? ''];
+  return algorithm ? [algorithm] : [];
 }

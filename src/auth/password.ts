@@ -33,19 +33,19 @@ export class Password {
     return this.#hash === other.#hash && (this.#hash !== undefined || this.#fingerprint === other.#fingerprint);
   }
 
-  async matches(password: Buffer, queue: CheckQueue, line: string): Promise<boolean> {
+  async matches(password: Buffer, queue: CheckQueue, source: string): Promise<boolean> {
     const fingerprint = fingerprintOf(password);
-    if (!this.#fingerprint) await (this.#checks?.get(fingerprint) ?? this.#check(password, fingerprint, queue, line));
+    if (!this.#fingerprint) await (this.#checks?.get(fingerprint) ?? this.#check(password, fingerprint, queue, source));
     return fingerprint === this.#fingerprint;
   }
 
-  async #check(password: Buffer, fingerprint: string, queue: CheckQueue, line: string): Promise<void> {
+  async #check(password: Buffer, fingerprint: string, queue: CheckQueue, source: string): Promise<void> {
     const hash = parseHash(this.#hash ?? '');
     if (!hash) return;
     const run = async (): Promise<void> => {
       if (!this.#fingerprint && (await matchesHash(hash, password))) this.#fingerprint = fingerprint;
     };
-    const checked = queue.add(line, { cost: hash.iterations, run });
+    const checked = queue.add(source, { cost: hash.iterations, run });
     this.#checks = (this.#checks ?? new Map()).set(fingerprint, checked);
     await checked;
     this.#checks.delete(fingerprint);

@@ -36,7 +36,7 @@ export class Policy {
   readonly maxIterations: number = 0;
   readonly #users = new Map<string, { readonly password: Password; readonly role: string }>();
 
-  /** Passwords, keys and a service that have not changed since `earlier` keep what logins have taught them. */
+  /** Passwords, keys and a service that have not changed since `earlier` keep their caches. */
   constructor(
     readonly options: AuthOptions,
     earlier: Policy | undefined,

@@ -5,8 +5,8 @@ import { parseObject } from './ask-server.js';
 import type { JwtOptions } from './auth-options.js';
 import type { CheckQueue } from './check-queue.js';
 import type { KeySet } from './key-set.js';
+import { algorithmsOf } from './key-set.js';
 import { claimAt, claimText } from './placeholders.js';
-import { algorithmsOf } from './token-key.js';
 
 /** Checking a signature takes about as long as this many iterations of PBKDF2. */
 const SIGNATURE_COST = 500;
@@ -38,12 +38,12 @@ export class TokenIssuer {
   }
 
   /** Resolves to the token, or to why it is refused. */
-  async verify(secret: Buffer, clock: Clock, queue: CheckQueue, line: string): Promise<Token | string> {
+  async verify(secret: Buffer, clock: Clock, queue: CheckQueue, source: string): Promise<Token | string> {
     const header = parseObject(Buffer.from(secret.toString('latin1', 0, secret.indexOf('.')), 'base64url').toString());
     const verifyWith = async (keys: readonly KeyObject[] = []): Promise<Token | string> => {
       let outcome: Token | string = "the token's key is unknown";
       for (const key of keys) {
-        outcome = await this.#check(secret, key, clock, queue, line);
+        outcome = await this.#check(secret, key, clock, queue, source);
         if (typeof outcome !== 'string') break;
       }
       return outcome;
@@ -77,7 +77,13 @@ export class TokenIssuer {
     return [roleClaim === undefined ? [] : claimAt(claims, roleClaim), role].flat();
   }
 
-  async #check(secret: Buffer, key: KeyObject, clock: Clock, queue: CheckQueue, line: string): Promise<Token | string> {
+  async #check(
+    secret: Buffer,
+    key: KeyObject,
+    clock: Clock,
+    queue: CheckQueue,
+    source: string,
+  ): Promise<Token | string> {
     const { jwtVerify } = await import('jose/jwt/verify');
     let outcome: Token | string = 'the token could not be checked in time';
     const run = async (): Promise<void> => {
@@ -89,7 +95,7 @@ export class TokenIssuer {
         ({ code = 'malformed' }: { code?: string }) => `the token is not valid: ${code}`,
       );
     };
-    await queue.add(line, { cost: SIGNATURE_COST, run });
+    await queue.add(source, { cost: SIGNATURE_COST, run });
     return outcome;
   }
 }

@@ -2,9 +2,9 @@
 
 import { createPublicKey } from 'node:crypto';
 import { isFilter } from '../topic/filter.js';
+import { algorithmsOf } from './key-set.js';
 import { MAX_ITERATIONS, parseHash } from './password-hash.js';
 import { fillIn } from './placeholders.js';
-import { algorithmsOf } from './token-key.js';
 
 const UNKNOWN_PLACEHOLDER = 'a role can hold only ${client.username}, ${client.id} and ${client.claims.NAME}';
 

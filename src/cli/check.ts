@@ -1,3 +1,4 @@
+import { formatAmount } from '../admin/dashboard/format.js';
 import { DEFAULT_FILE, draftFile } from '../config/load.js';
 import { formatProblem, type Problem } from '../config/report.js';
 import { checkDraft } from '../gateway/check.js';
@@ -18,14 +19,14 @@ export function check(file = DEFAULT_FILE, { json = false, strict = false }): vo
   for (const problem of problems) console.log(`${coloured(problem)}\n`);
   const { declarations, rules } = draft.config;
   const contents = [
-    count(declarations.exchanges.length, 'exchange'),
-    count(declarations.queues.length, 'queue'),
-    count(rules.all.length, 'rule'),
+    formatAmount(declarations.exchanges.length, 'exchange'),
+    formatAmount(declarations.queues.length, 'queue'),
+    formatAmount(rules.all.length, 'rule'),
   ];
-  const summary = errors === 0 ? contents : [count(errors, 'error')];
-  if (warnings > 0) summary.push(count(warnings, 'warning'));
+  const summary = errors === 0 ? contents : [formatAmount(errors, 'error')];
+  if (warnings > 0) summary.push(formatAmount(warnings, 'warning'));
   if (tests.passed + tests.failed > 0)
-    summary.push(`${tests.passed} of ${count(tests.passed + tests.failed, 'test')} passed`);
+    summary.push(`${tests.passed} of ${formatAmount(tests.passed + tests.failed, 'test')} passed`);
   console.log(`${printable(file)}: ${ok ? paint('green', 'OK') : paint('red', 'failed')} (${summary.join(', ')})`);
 }
 
@@ -36,8 +37,4 @@ function coloured(problem: Problem): string {
     .map(printable);
   const heading = first.replace(` ${problem.severity}:`, (label) => paint(colour, label));
   return [heading, ...excerpt.map((line) => paint('gray', line))].join('\n');
-}
-
-function count(number: number, noun: string): string {
-  return `${number} ${noun}${number === 1 ? '' : 's'}`;
 }

@@ -1,6 +1,5 @@
 import { type Command, Option } from 'commander';
-import { configPath, readConfig } from './config-option.js';
-import { addProperty } from './option-values.js';
+import { addProperty, configPath, readConfig } from './options.js';
 
 export function addConfigCommands(program: Command): void {
   program

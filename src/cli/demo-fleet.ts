@@ -6,7 +6,7 @@ import { every } from './timers.js';
 const SITES = ['oslo', 'bergen', 'tromso'];
 const TICK_MS = 100;
 const TICKS_PER_ALARM = 8;
-const TICKS_PER_MISHAP = 200;
+const TICKS_PER_BAD_PAYLOAD = 200;
 
 interface Fridge {
   readonly client: MqttClient;
@@ -47,7 +47,7 @@ function tick(fridges: readonly Fridge[], ticks: number, print: (line: string) =
   if (ticks % TICKS_PER_ALARM === 0) {
     client.publish(`${prefix}/alarm`, JSON.stringify({ severity: randomInt(1, 11) }), { qos: 1 });
   }
-  if (ticks % TICKS_PER_MISHAP === TICKS_PER_MISHAP / 4) {
+  if (ticks % TICKS_PER_BAD_PAYLOAD === TICKS_PER_BAD_PAYLOAD / 4) {
     client.publish(`${prefix}/alarm`, 'DOOR OPEN', { qos: 1 });
     print(`${paint('red', 'mishap  ')} ${name} sent an alarm that is not JSON: find it in causeway.rejected`);
   }

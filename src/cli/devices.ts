@@ -1,8 +1,7 @@
 import type { DeviceAnswer, DeviceDetail, Page, StatusAnswer } from '../admin/answers.js';
 import { describeDevice, formatCount, formatDuration, formatForgetting, named } from '../admin/dashboard/format.js';
-import { confirm } from './confirm.js';
 import type { GatewayClient } from './gateway-client.js';
-import { labelled, type OutputOptions, pageNote, print, printable, table } from './terminal.js';
+import { confirm, labelled, type OutputOptions, pageNote, print, printable, table } from './terminal.js';
 
 interface ListOptions extends OutputOptions {
   readonly state: string;

@@ -1,9 +1,10 @@
+import type { ExplainedMessage, ExplainedRule, ExplainedStep } from '../admin/answers.js';
 import { formatBody } from '../admin/dashboard/format.js';
 import { parseObject } from '../auth/ask-server.js';
 import type { Config } from '../config/config.js';
-import { type ExplainedMessage, type ExplainedRule, explain, type Step } from '../gateway/explain.js';
+import { explain } from '../gateway/explain.js';
 import { readBytes } from '../message/byte-text.js';
-import { readOptionFile } from './option-file.js';
+import { readOptionFile } from './options.js';
 import { paint, printable } from './terminal.js';
 
 const COLOURS = { matched: 'green', filtered: 'yellow', rejected: 'red', skipped: 'gray' } as const;
@@ -95,7 +96,7 @@ function details(message: ExplainedMessage): [label: string, value: string][] {
   return [...rows, ['queues', queues.join(', ') || 'none: no binding matches']];
 }
 
-function describe({ source, kind, destination, key, arguments: given }: Step): string {
+function describe({ source, kind, destination, key, arguments: given }: ExplainedStep): string {
   const condition = fields(given) || (key && `key ${key}`);
   return `${source} → ${kind === 'alternate' ? 'alternate exchange' : kind} ${destination}${condition && ` (${condition})`}`;
 }

@@ -3,8 +3,7 @@ import { request as httpsRequest, type RequestOptions } from 'node:https';
 import { json } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import { SCHEMES } from '../net/listener-options.js';
-import { readConfig } from './config-option.js';
-import { readOptionFile } from './option-file.js';
+import { readConfig, readOptionFile } from './options.js';
 import { after } from './timers.js';
 
 const ANSWER_TIMEOUT_MS = 10_000;

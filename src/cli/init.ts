@@ -1,5 +1,6 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { shellQuoted } from '../admin/dashboard/format.js';
 import { systemMessage } from '../config/files.js';
 import { DEFAULT_FILE } from '../config/load.js';
 
@@ -15,8 +16,7 @@ export function init(path = DEFAULT_FILE, { force = false }): void {
     if (code === 'EEXIST' && syscall === 'open') throw new Error(`${path} exists already: add --force to replace it`);
     throw new Error(`cannot write ${path}: ${systemMessage(error)}`);
   }
-  const word = /^[\w./-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`;
-  const option = path === DEFAULT_FILE ? '' : ` -c ${word}`;
+  const option = path === DEFAULT_FILE ? '' : ` -c ${shellQuoted(path)}`;
   console.log(`Wrote ${path}. Next:
   causeway explain${option} sensors/kitchen/alarm --payload '{"severity":9}'
   causeway start${option}`);

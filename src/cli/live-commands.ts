@@ -2,7 +2,7 @@
 
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { GatewayClient } from './gateway-client.js';
-import { addProperty, wholeNumber, wholeNumberOrZero } from './option-values.js';
+import { addProperty, wholeNumber, wholeNumberOrZero } from './options.js';
 
 /** For a command that can destroy data. */
 const ASKS = { asks: true };
@@ -18,7 +18,7 @@ export function addLiveCommands(program: Command): void {
     program,
     'reload',
     'make the gateway read its file again, and print what changed; exits with 1 if it refuses',
-  ).action(asking(async () => (await import('./reload.js')).reload));
+  ).action(withClient(async () => (await import('./reload.js')).reload));
 
   live(
     program,
@@ -27,7 +27,7 @@ export function addLiveCommands(program: Command): void {
     ASKS,
   )
     .argument('[gatewayId]', 'another gateway, which is gone for good (default: the one that is asked)')
-    .action(asking(async () => (await import('./retire.js')).retire));
+    .action(withClient(async () => (await import('./retire.js')).retire));
 
   program
     .command('demo')
@@ -42,25 +42,25 @@ export function addLiveCommands(program: Command): void {
 
 function addWatching(program: Command): void {
   live(program, 'status', "show a running gateway's figures and what is wrong; exits with 1 unless it is ready").action(
-    asking(async () => (await import('./status.js')).showStatus),
+    withClient(async () => (await import('./status.js')).showStatus),
   );
 
   live(program, 'tail', 'show live publishes and their routes, without consuming or slowing them')
     .argument('[filter]', "an MQTT topic filter, such as 'site/+/#' (default: every topic)")
     .option('-n, --count <number>', 'stop after this many publishes', wholeNumber)
     .option('--body-bytes <number>', 'show this much of each payload, up to 65536', wholeNumber, 1024)
-    .action(asking(async () => (await import('./tail.js')).showTail));
+    .action(withClient(async () => (await import('./tail.js')).showTail));
 }
 
 function addQueues(program: Command): void {
   live(program, 'consumers', 'show who consumes, what each holds and for how long; or close one', ASKS)
     .argument('[queue]', 'only those of this queue')
     .option('--close <id>', "close this consumer's connection, which requeues what it holds", wholeNumber)
-    .action(asking(async () => (await import('./queues.js')).consumers));
+    .action(withClient(async () => (await import('./queues.js')).consumers));
 
   live(program, 'purge', "delete a queue's waiting messages", ASKS)
     .argument('<queue>', 'its name')
-    .action(asking(async () => (await import('./queues.js')).purge));
+    .action(withClient(async () => (await import('./queues.js')).purge));
 
   const choices = ['rule', 'group', 'message', 'limit', 'includeExpired', 'discard'];
   live(program, 'replay', 'list, replay or discard messages that were set aside; exits with 1 if any fails', ASKS)
@@ -72,7 +72,7 @@ function addQueues(program: Command): void {
     .option('-n, --limit <number>', 'at most this many, oldest first', wholeNumber)
     .option('--include-expired', 'also those whose time to live has passed')
     .option('--discard', 'delete them instead')
-    .action(asking(async () => (await import('./replay.js')).replay));
+    .action(withClient(async () => (await import('./replay.js')).replay));
 }
 
 function addDevices(devices: Command): void {
@@ -85,30 +85,30 @@ function addDevices(devices: Command): void {
     .argument('[search]', 'part of a client id, user or address', '')
     .addOption(new Option('--state <state>', 'which devices').choices(['all', 'online', 'offline']).default('all'))
     .addOption(new Option('--sort <order>', 'their order').choices(['id', 'backlog']).default('id'))
-    .action(asking(async () => (await load()).listDevices));
+    .action(withClient(async () => (await load()).listDevices));
   live(devices, 'show', "show a device's session, subscriptions and backlog, and why it last left")
     .argument('<id>', 'its client id')
-    .action(asking(async () => (await load()).showDevice));
+    .action(withClient(async () => (await load()).showDevice));
   live(devices, 'kick', 'disconnect a device, as if its link were lost', ASKS)
     .argument('<id>', 'its client id')
-    .action(asking(async () => (await load()).kickDevice));
+    .action(withClient(async () => (await load()).kickDevice));
   live(devices, 'forget', 'disconnect a device, and delete its session with all that waits in it', ASKS)
     .argument('<id>', 'its client id')
-    .action(asking(async () => (await load()).forgetDevice));
+    .action(withClient(async () => (await load()).forgetDevice));
 }
 
 function addRetained(retained: Command): void {
   const load = () => import('./retained.js');
   paged(live(retained, 'list', 'list retained messages', { isDefault: true }))
     .argument('[filter]', 'an MQTT topic filter', '#')
-    .action(asking(async () => (await load()).listRetained));
+    .action(withClient(async () => (await load()).listRetained));
   live(retained, 'show', "show one topic's retained message")
     .argument('<topic>', 'its topic')
     .addOption(new Option('--raw', 'write only the payload, whole and as it is').conflicts('json'))
-    .action(asking(async () => (await load()).showRetained));
+    .action(withClient(async () => (await load()).showRetained));
   live(retained, 'delete', 'delete the retained messages that match', ASKS)
     .argument('<filter>', 'a topic, or an MQTT topic filter')
-    .action(asking(async () => (await load()).deleteRetained));
+    .action(withClient(async () => (await load()).deleteRetained));
 }
 
 function addPublish(program: Command): void {
@@ -129,7 +129,7 @@ function addPublish(program: Command): void {
       new Option('-e, --exchange <name>', "send it to this exchange; '' is the default one").conflicts(forDevices),
     )
     .option('--priority <number>', 'with --exchange, its priority', wholeNumberOrZero)
-    .action(asking(async () => (await import('./publish.js')).publish));
+    .action(withClient(async () => (await import('./publish.js')).publish));
 }
 
 /** Adds a command that asks a running gateway. */
@@ -154,7 +154,7 @@ function paged(command: Command): Command {
 }
 
 /** An action that loads its function, and calls it with a client and then the command's arguments and options. */
-function asking<Given extends unknown[]>(
+function withClient<Given extends unknown[]>(
   load: () => Promise<(client: GatewayClient, ...given: Given) => Promise<void>>,
 ) {
   return async function (this: Command, ...given: unknown[]): Promise<void> {

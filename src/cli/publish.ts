@@ -1,7 +1,7 @@
 import type { ExplainAnswer, SendAnswer } from '../admin/answers.js';
-import { describeOutcome, formatSent } from '../admin/dashboard/format.js';
+import { describeOutcome, formatSent, setAsideKind } from '../admin/dashboard/format.js';
 import type { GatewayClient } from './gateway-client.js';
-import { readOptionFile } from './option-file.js';
+import { readOptionFile } from './options.js';
 import { type OutputOptions, paint, print, printable } from './terminal.js';
 
 interface PublishOptions extends OutputOptions {
@@ -51,6 +51,6 @@ export async function publish(client: GatewayClient, address: string, options: P
     ...describeOutcome(answer).map(printable),
     ...answer.assumptions.map((text) => paint('gray', printable(`Assumed: ${text}`))),
   ]);
-  const isSetAside = answer.queues.some((name) => /^causeway\.(rejected|unrouted)$/.test(name));
+  const isSetAside = answer.queues.some(setAsideKind);
   if (isSetAside || answer.refusal !== undefined) process.exitCode = 1;
 }

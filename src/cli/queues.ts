@@ -7,9 +7,8 @@ import {
   formatPurging,
   named,
 } from '../admin/dashboard/format.js';
-import { confirm } from './confirm.js';
 import type { GatewayClient } from './gateway-client.js';
-import { type OutputOptions, print, printable, table } from './terminal.js';
+import { confirm, type OutputOptions, print, printable, table } from './terminal.js';
 
 export async function purge(client: GatewayClient, queue: string, options: OutputOptions): Promise<void> {
   await confirm(formatPurging(await client.ask<QueueAnswer>(named('queues', queue))), options);

@@ -7,11 +7,10 @@ import {
   formatReplay,
   type ReplayChoice,
   runReplay,
-} from '../admin/dashboard/replaying.js';
+} from '../admin/dashboard/replay-client.js';
 import { keepingAlive } from '../monitor/time-source.js';
-import { confirm } from './confirm.js';
 import type { GatewayClient } from './gateway-client.js';
-import { type OutputOptions, print, printable, table } from './terminal.js';
+import { confirm, type OutputOptions, print, printable, table } from './terminal.js';
 import { after } from './timers.js';
 
 interface ReplayOptions extends OutputOptions, Omit<ReplayChoice, 'queue' | 'position'> {

@@ -8,9 +8,8 @@ import {
   formatDeleting,
   named,
 } from '../admin/dashboard/format.js';
-import { confirm } from './confirm.js';
 import type { GatewayClient } from './gateway-client.js';
-import { labelled, type OutputOptions, pageNote, print, printable, table } from './terminal.js';
+import { confirm, labelled, type OutputOptions, pageNote, print, printable, table } from './terminal.js';
 
 const BODY_BYTES = { list: '60', show: '65536' };
 

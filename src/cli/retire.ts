@@ -1,8 +1,7 @@
 import type { RetireAnswer } from '../admin/answers.js';
 import { formatAmount } from '../admin/dashboard/format.js';
-import { confirm } from './confirm.js';
 import type { GatewayClient } from './gateway-client.js';
-import { type OutputOptions, print, printable } from './terminal.js';
+import { confirm, type OutputOptions, print, printable } from './terminal.js';
 
 export async function retire(
   client: GatewayClient,

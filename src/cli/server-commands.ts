@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import { configPath, readConfig } from './config-option.js';
+import { configPath, readConfig } from './options.js';
+import { print, printable } from './terminal.js';
 
 export function addServerCommands(program: Command, releaseHangUp: () => boolean): void {
   program
@@ -17,10 +18,10 @@ export function addServerCommands(program: Command, releaseHangUp: () => boolean
     .description('copy the store, consistently, even while the gateway runs')
     .argument('<directory>', 'where to put the copy; to restore it, make it the dataDir')
     .option('--json', 'print the result as JSON')
-    .action(async (directory: string, { json }: { json?: boolean }, command: Command) => {
+    .action(async (directory: string, options, command: Command) => {
       const { backUp } = await import('../store/copies.js');
       const bytes = await backUp((await readConfig(command)).dataDir, directory);
-      console.log(json ? JSON.stringify({ directory, bytes }) : `Backed up ${mebibytes(bytes)} to ${directory}.`);
+      print({ directory, bytes }, options, () => [printable(`Backed up ${mebibytes(bytes)} to ${directory}.`)]);
     });
 
   program
@@ -28,26 +29,26 @@ export function addServerCommands(program: Command, releaseHangUp: () => boolean
     .description('save all that can be read from a damaged store into a new one; the original is not changed')
     .argument('<directory>', 'where to put the new store; to use it, make it the dataDir')
     .option('--json', 'print the result as JSON')
-    .action(async (directory: string, { json }: { json?: boolean }, command: Command) => {
-      const [{ repair }, { printable }] = await Promise.all([import('../store/repair.js'), import('./terminal.js')]);
+    .action(async (directory: string, options, command: Command) => {
+      const { repair } = await import('../store/repair.js');
       const { records, strays, losses } = await repair((await readConfig(command)).dataDir, directory);
       const lines = [
         `Saved ${records} records to ${directory}. To use them, make that the dataDir.`,
         ...(strays > 0 ? [`${strays} were found without the index, so some messages may be delivered again.`] : []),
         ...(losses.length > 0 ? losses.map((loss) => `Not saved: ${loss}.`) : ['Nothing was lost.']),
       ];
-      console.log((json ? [JSON.stringify({ directory, records, strays, losses })] : lines).map(printable).join('\n'));
+      print({ directory, records, strays, losses }, options, () => lines.map(printable));
     });
 
   program
     .command('compact')
     .description("give the store's free space back to the file system; the gateway must be stopped")
     .option('--json', 'print the result as JSON')
-    .action(async ({ json }: { json?: boolean }, command: Command) => {
+    .action(async (options, command: Command) => {
       const { compact } = await import('../store/copies.js');
       const sizes = await compact((await readConfig(command)).dataDir);
       const text = `Compacted the store from ${mebibytes(sizes.beforeBytes)} to ${mebibytes(sizes.afterBytes)}.`;
-      console.log(json ? JSON.stringify(sizes) : text);
+      print(sizes, options, () => [text]);
     });
 }
 

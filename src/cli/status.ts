@@ -10,20 +10,20 @@ import {
 import { type LiveQueue, Sampler, type Snapshot } from '../admin/dashboard/snapshot.js';
 import { troublesOf } from '../admin/dashboard/troubles.js';
 import type { GatewayClient } from './gateway-client.js';
-import { labelled, paint, printable, table } from './terminal.js';
+import { labelled, type OutputOptions, paint, print, printable, table } from './terminal.js';
 import { sleep } from './timers.js';
 
 /** Rates come from two readings this far apart. */
 const SAMPLE_MS = 1000;
 
-export async function showStatus(client: GatewayClient, { json }: { json?: boolean }): Promise<void> {
+export async function showStatus(client: GatewayClient, options: OutputOptions): Promise<void> {
   const sampler = new Sampler((path) => client.ask(path));
   await sampler.take();
   await sleep(SAMPLE_MS);
   const snapshot = await sampler.take();
   const { status, ...rest } = snapshot;
   const answer = { ...status, ...rest, troubles: troublesOf(snapshot) };
-  console.log(json ? printable(JSON.stringify(answer)) : describe(client.url, snapshot).join('\n'));
+  print(answer, options, () => describe(client.url, snapshot));
   if (status.problems.length > 0) process.exitCode = 1;
 }
 

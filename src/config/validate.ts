@@ -8,7 +8,7 @@ import { NO_SPACE_AFTER_COLON, ODD_SPACE, ODD_SPACE_MESSAGE } from './yaml-traps
 
 const GLUED_KEY = /^\w+:[^/]/;
 
-/** Words from other tools that are no slip of the finger, by the key that they stand for. */
+/** Words from other tools that are not misspellings, by the key that they stand for. */
 const SYNONYMS = Object.entries({
   key: /^(routing|binding)_?key$|^pattern$/i,
   filter: /^topic$/i,
@@ -20,7 +20,7 @@ const SYNONYMS = Object.entries({
   rules: /^(routes|routing)$/i,
 });
 
-/** A top-level key that starts so is ignored. It gives anchors a home. */
+/** A top-level key that starts so is ignored. It is a place to define YAML anchors. */
 export const EXTENSION_KEY = /^x-/;
 
 /**

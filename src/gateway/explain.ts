@@ -1,6 +1,8 @@
-import type { BodyPreview } from '../admin/answers.js';
+import type { ExplainedMessage, ExplainedRule, Overflow } from '../admin/answers.js';
 import { preview } from '../admin/preview.js';
+import { toDeadLetter } from '../broker/dead-letter.js';
 import type { Destination } from '../broker/exchanges/exchange.js';
+import { Queue } from '../broker/queue.js';
 import { dryRunRouter, queuesOf, type Router } from '../broker/router.js';
 import { REJECTED_QUEUE, UNROUTED_QUEUE } from '../broker/specs.js';
 import type { Config } from '../config/config.js';
@@ -13,7 +15,6 @@ import type { Rule, Verdict } from '../rules/rule.js';
 import { RuleError } from '../rules/rule-error.js';
 import { describeStep } from '../rules/trace.js';
 import { isHiddenFrom, isTopic } from '../topic/filter.js';
-import { forecastOverflows, type Overflow } from './overflow-forecast.js';
 import { missingExchange } from './uplink.js';
 
 const MAX_MESSAGES_SHOWN = 100;
@@ -32,46 +33,6 @@ export interface ExplainRequest {
   /** What its login said of it. */
   readonly claims?: Claims | undefined;
   readonly properties?: DeviceProperties | undefined;
-}
-
-/** A binding that was followed, or an alternate exchange that was taken. */
-export interface Step {
-  readonly source: string;
-  readonly kind: 'queue' | 'exchange' | 'alternate';
-  readonly destination: string;
-  readonly key: string;
-  readonly arguments: Readonly<Record<string, unknown>>;
-}
-
-export interface ExplainedMessage {
-  readonly exchange: string;
-  readonly routingKey: string;
-  readonly priority: number | undefined;
-  readonly contentType: string | undefined;
-  /** Set where the rule makes a new one. */
-  readonly body: BodyPreview | undefined;
-  readonly headers: Readonly<Record<string, unknown>>;
-  readonly bindings: readonly Step[];
-  /** Set where some of its `queues` are full. */
-  readonly overflows?: readonly Overflow[];
-  readonly queues: readonly string[];
-}
-
-export interface ExplainedRule {
-  readonly name: string;
-  readonly filter: string;
-  readonly result: 'matched' | 'filtered' | 'rejected' | 'skipped';
-  /** Why, in words. */
-  readonly reason: string;
-  /** What its steps did, in order. */
-  readonly steps?: readonly { readonly step: string; readonly result: string }[];
-  /** Set where it matched: the first of `messages`. */
-  readonly message?: ExplainedMessage;
-  readonly messages?: readonly ExplainedMessage[];
-  /** How many it makes beyond those. */
-  readonly moreMessages?: number;
-  /** What a `silence` rule would send if nothing followed. */
-  readonly alarm?: ExplainedMessage;
 }
 
 /** Plain data, fit for JSON. */
@@ -191,7 +152,7 @@ function explainVerdict(
   if (outcome instanceof RuleError) return { result: 'rejected', reason: outcome.message };
   if (!router.exchanges.has(rule.exchange)) return { result: 'rejected', reason: missingExchange(rule).message };
   const reason = `the topic matches ${rule.filter}${when === undefined ? '' : `, and when is true: ${when}`}`;
-  const explained = (made: Message): ExplainedMessage => follow(made, rule.spec.body !== undefined, router);
+  const explained = (made: Message): ExplainedMessage => explainMessage(made, rule.spec.body !== undefined, router);
   const messages = outcome.map(explained);
   const [message] = messages;
   if (message) {
@@ -208,7 +169,7 @@ function explainVerdict(
   return { result: 'filtered', reason: 'it repeats an earlier publish' };
 }
 
-function follow(message: Message, hasNewBody: boolean, router: Router<Destination>): ExplainedMessage {
+function explainMessage(message: Message, hasNewBody: boolean, router: Router<Destination>): ExplainedMessage {
   const { exchange, routingKey, properties } = message;
   const steps = router.steps(router.exchange(exchange), message);
   const overflows = forecastOverflows(router, queuesOf(steps), message);
@@ -253,4 +214,19 @@ function mismatch(filter: string, topic: string): string {
     if (wanted !== '+' && wanted !== level) return `${start}: level ${index + 1} is not "${wanted}"`;
   }
   return `${start}: it has too many levels`;
+}
+
+/** Only the queues of a running gateway can be full. */
+function forecastOverflows(router: Router<Destination>, names: Iterable<string>, message: Message): Overflow[] {
+  const full = [...names].flatMap((name) => {
+    const queue = router.queues.get(name);
+    return queue instanceof Queue && queue.isFullFor(message) ? queue : [];
+  });
+  return full.map((queue) => {
+    if (!queue.deadLettersRefused) return { queue: queue.name, instead: [REJECTED_QUEUE] };
+    const exchange = router.exchanges.get(queue.options.deadLetterExchange ?? '');
+    const deadLetter = toDeadLetter(queue, message, 'maxlen', 0, router.queues as Map<string, Queue>);
+    const reached = exchange ? [...queuesOf(router.steps(exchange, deadLetter.message))] : [];
+    return { queue: queue.name, instead: reached.filter((name) => !deadLetter.cycle.has(name)) };
+  });
 }

@@ -61,7 +61,7 @@ async function start(config: Config, { logger = SILENT, clock, hooks, disk }: Ga
   const stops: (() => unknown)[] = [];
   let stopped: Promise<void> | undefined;
   const stop = (): Promise<void> => {
-    stopped ??= keepingAlive(inTurn(stops.toReversed()));
+    stopped ??= keepingAlive(runInOrder(stops.toReversed()));
     return stopped;
   };
 
@@ -133,7 +133,7 @@ async function start(config: Config, { logger = SILENT, clock, hooks, disk }: Ga
   }
 }
 
-async function inTurn(steps: readonly (() => unknown)[]): Promise<void> {
+async function runInOrder(steps: readonly (() => unknown)[]): Promise<void> {
   for (const step of steps) await step();
 }
 
@@ -161,16 +161,16 @@ function reload(parts: Parts, listeners: readonly Listener[], storeId: string, c
  */
 function inRunningOrder(wanted: readonly ListenerOptions[], running: readonly ListenerOptions[]): ListenerOptions[] {
   const refuse = (listener: ListenerOptions, change: string): never => {
-    throw new Error(`listeners have changed, which takes a restart: ${addressOf(listener)} is ${change}`);
+    throw new Error(`listeners have changed, which takes a restart: ${describeListener(listener)} is ${change}`);
   };
   const left = [...wanted];
   const ordered = running.flatMap((listener) => {
-    const index = left.findIndex((other) => addressOf(other) === addressOf(listener));
+    const index = left.findIndex((other) => describeListener(other) === describeListener(listener));
     return index < 0 ? refuse(listener, 'gone') : left.splice(index, 1);
   });
   return left[0] ? refuse(left[0], 'new') : ordered;
 }
 
-function addressOf({ scheme, host, port, tls }: ListenerOptions): string {
+function describeListener({ scheme, host, port, tls }: ListenerOptions): string {
   return `${scheme} on ${host} port ${port}${tls ? ` with${tls.ca ? '' : 'out'} a ca` : ''}`;
 }

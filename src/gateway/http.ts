@@ -1,5 +1,4 @@
 import { AdminServer } from '../admin/admin-server.js';
-import { formatPosition } from '../admin/messages.js';
 import { reachOf } from '../config/reach.js';
 import { isTopic } from '../topic/filter.js';
 import type { FileReloader } from './file-reloader.js';
@@ -54,10 +53,6 @@ export function startHttp(parts: Parts, reloader: FileReloader): AdminServer {
       const progress = new ReplayProgress();
       return { progress, done: replay(parts, request, progress) };
     },
-    async groups(which) {
-      const { groups, others } = await listGroups(broker.monitor, setAsideQueue(broker, which));
-      const named = groups.map((group) => ({ ...group, first: formatPosition(group.first) }));
-      return { now: broker.monitor.clock.wall(), groups: named, others };
-    },
+    groups: (which) => listGroups(broker.monitor, setAsideQueue(broker, which)),
   });
 }

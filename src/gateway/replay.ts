@@ -8,7 +8,8 @@ import { REJECTED_QUEUE, UNROUTED_QUEUE } from '../broker/specs.js';
 import type { Message } from '../message/message.js';
 import { costOf } from '../monitor/scheduler.js';
 import { OUTBOX_PREFIX } from '../upstream/local-part.js';
-import { type Resumer, resume } from './resume.js';
+import { awaitDrain } from './await-drain.js';
+import { type ReplayParts, resume } from './resume.js';
 import { groupOf } from './set-aside-groups.js';
 
 /** Taking a record apart and storing it again costs about as much as so many publishes. */
@@ -17,8 +18,7 @@ const COST = 4;
 /** A command or a message for the upstream fails some time after it is in its queue. So many are watched at once. */
 const MAX_WATCHED = 10_000;
 /** The watch ends when a queue has settled nothing for this long. */
-const PATIENCE_MS = 2000;
-const POLL_MS = 20;
+const MAX_STALL_MS = 2000;
 
 const MAX_REASONS = 20;
 
@@ -69,7 +69,7 @@ export function setAsideQueue({ router }: Broker, which: ReplayOptions['queue'])
  * @throws if the disk is full.
  */
 export async function replay(
-  parts: Resumer,
+  parts: ReplayParts,
   options: ReplayOptions,
   progress = new ReplayProgress(),
 ): Promise<ReplayProgress> {
@@ -93,7 +93,7 @@ function diskFull({ replayed }: ReplayProgress): Error {
 }
 
 class Replay {
-  readonly #parts: Resumer;
+  readonly #parts: ReplayParts;
   readonly #options: ReplayOptions;
   readonly #progress: ReplayProgress;
   readonly #queue: Queue;
@@ -103,11 +103,12 @@ class Replay {
   readonly #watched = new Map<number, { hasFailed: boolean }[]>();
   readonly #watchedQueues = new Set<Queue>();
   #chosen = 0;
+  /** A message has gone to the back of the queue, so all the rest must follow it to keep the order. */
   #isRotating = false;
   /** Set while a step runs: the first failure that it caused. */
   #step: { failure?: [reason: string, queue: string] } | undefined;
 
-  constructor(parts: Resumer, options: ReplayOptions, progress: ReplayProgress) {
+  constructor(parts: ReplayParts, options: ReplayOptions, progress: ReplayProgress) {
     this.#parts = parts;
     this.#options = options;
     this.#progress = progress;
@@ -152,12 +153,9 @@ class Replay {
   /** Waits until the watched queues have settled all that they hold now, or have stopped settling. */
   async awaitOutcomes(): Promise<void> {
     const { clock } = this.#parts.broker.monitor;
-    const waits = [...this.#watchedQueues].map(async (queue) => {
+    const waits = [...this.#watchedQueues].map((queue) => {
       const target = queue.settled + queue.depth + queue.unacked;
-      for (let seen = -1, until = 0; queue.settled < target && !queue.isDeleted; await clock.sleep(POLL_MS)) {
-        if (queue.settled > seen) [seen, until] = [queue.settled, clock.now() + PATIENCE_MS];
-        else if (clock.now() >= until) return;
-      }
+      return awaitDrain(clock, () => (queue.isDeleted ? 0 : target - queue.settled), MAX_STALL_MS);
     });
     await Promise.all(waits);
     this.#watched.clear();
@@ -205,7 +203,7 @@ class Replay {
     const passing: [Queue, Message][] = [];
     this.#step = {};
     broker.onEnqueue = (queues, message) => {
-      for (const queue of queues) if (passesOn(queue)) passing.push([queue, message]);
+      for (const queue of queues) if (isForwarding(queue)) passing.push([queue, message]);
     };
     const result = resume(this.#parts, record);
     const { failure } = this.#step;
@@ -232,11 +230,12 @@ class Replay {
   }
 }
 
-function passesOn({ spec }: Queue): boolean {
+/** Whether the gateway itself consumes the queue, so that a message in it can still fail. */
+function isForwarding({ spec }: Queue): boolean {
   return spec.isDownlink || spec.isProxy || spec.name.startsWith(OUTBOX_PREFIX);
 }
 
-/** Tells a message again after it has been through a queue. */
+/** Recognizes a message when it is set aside again, after it has been through a queue. */
 function digestOf({ routingKey, properties, body }: Message): number {
   return crc32(body, crc32(`${routingKey}\n${properties.messageId}`));
 }

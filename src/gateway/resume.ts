@@ -10,13 +10,13 @@ import { recognize } from '../rules/rule-identity.js';
 import { OUTBOX_PREFIX } from '../upstream/local-part.js';
 import type { Parts } from './parts.js';
 
-export type Resumer = Pick<Parts, 'broker' | 'uplink' | 'mqtt'>;
+export type ReplayParts = Pick<Parts, 'broker' | 'uplink' | 'mqtt'>;
 
 /**
  * Returns why the record has to stay, if it does. A step that fails in the way
  * that it would for a new message sets it aside anew.
  */
-export function resume(parts: Resumer, kept: SetAsideRecord): string | undefined {
+export function resume(parts: ReplayParts, kept: SetAsideRecord): string | undefined {
   const { router, monitor } = parts.broker;
   const record = withTimeLeft(kept, kept.expiresAt - monitor.clock.now());
   const { to } = record;
@@ -29,11 +29,11 @@ export function resume(parts: Resumer, kept: SetAsideRecord): string | undefined
     case 'queue': {
       const queue = router.queues.get(to.name);
       // No other gateway gets this copy of a command.
-      const alone = queue?.spec.isDownlink && parts.mqtt.group && record.message.withHeaders({ [REPLAYED]: true });
-      if (queue) return enqueue(parts, alone ? { ...record, message: alone } : record, [queue]);
+      const marked = queue?.spec.isDownlink && parts.mqtt.group && record.message.withHeaders({ [REPLAYED]: true });
+      if (queue) return enqueue(parts, marked ? { ...record, message: marked } : record, [queue]);
       // The exchange may feed other queues, which have had their copies.
       if (!to.name.startsWith(OUTBOX_PREFIX)) return `queue ${to.name} does not exist`;
-      // An outbox that is gone stood for the rest of those behind its own exchange.
+      // The upstream was removed. Its outbox stood for the queues behind this exchange that have had no copy.
       return route(parts, record, to.served, to.name.slice(OUTBOX_PREFIX.length));
     }
     case 'nowhere':
@@ -60,7 +60,7 @@ export function arrivalOf(publish: DevicePublish, { properties }: Message): Arri
   return new Arrival(publish, properties.timestamp ?? 0, properties.messageId?.toString());
 }
 
-function applyRules({ broker, uplink }: Resumer, { to, message, publish }: SetAsideRecord): string | undefined {
+function applyRules({ broker, uplink }: ReplayParts, { to, message, publish }: SetAsideRecord): string | undefined {
   if (!publish) return 'the publish was not kept';
   let rules = uplink.rules.matching(publish.topic);
   if (to.kind === 'rule') {
@@ -74,7 +74,7 @@ function applyRules({ broker, uplink }: Resumer, { to, message, publish }: SetAs
 }
 
 function route(
-  parts: Resumer,
+  parts: ReplayParts,
   record: SetAsideRecord,
   served: readonly string[] = [],
   name = record.message.exchange,
@@ -86,7 +86,7 @@ function route(
   return queues.length > 0 ? enqueue(parts, record, queues) : 'no binding matched';
 }
 
-function enqueue({ broker }: Resumer, record: SetAsideRecord, queues: readonly Queue[]): string | undefined {
+function enqueue({ broker }: ReplayParts, record: SetAsideRecord, queues: readonly Queue[]): string | undefined {
   const { message, rule } = record;
   if (record.to.kind === 'queue' && queues.length === 1 && queues[0]?.isFullFor(message)) return queues[0].fullReason;
   for (const queue of broker.enqueue(queues, message)) broker.setAsideRefused(queue, message, rule);

@@ -1,25 +1,17 @@
+import type { RetireAnswer } from '../admin/answers.js';
 import { GROUP_INBOX } from '../broker/group-queues.js';
 import type { Clock } from '../monitor/clock.js';
+import { awaitDrain } from './await-drain.js';
 import type { Parts } from './parts.js';
 
 /** It gives up on a step that has made no progress for this long. */
-const PATIENCE_MS = 20_000;
-const POLL_MS = 20;
-
-export interface Retirement {
-  readonly gatewayId: string;
-  /** How many were handed over. */
-  readonly sessions: number;
-  readonly deletedQueues: readonly string[];
-  /** The queues of this gateway's own that still hold messages. */
-  readonly remaining: readonly { readonly queue: string; readonly depth: number }[];
-}
+const MAX_STALL_MS = 20_000;
 
 /**
  * Takes this gateway out of its group for good, or with `gatewayId` one that is gone.
  * @throws with what to do. Until its sessions have moved, the gateway then goes back to work.
  */
-export async function retire(parts: Parts, gatewayId?: string): Promise<Retirement> {
+export async function retire(parts: Parts, gatewayId?: string): Promise<RetireAnswer> {
   const { mqtt, amqp, bridges, upstream, broker, monitor } = parts;
   const { group } = mqtt;
   if (!group) throw new Error('only a gateway with upstream.gatewayId can retire');
@@ -64,9 +56,6 @@ export async function retire(parts: Parts, gatewayId?: string): Promise<Retireme
 }
 
 async function untilNone(clock: Clock, count: () => number, what: string): Promise<void> {
-  for (let least = Infinity, until = 0, left = count(); left > 0; left = count()) {
-    if (left < least) [least, until] = [left, clock.now() + PATIENCE_MS];
-    else if (clock.now() >= until) throw new Error(`${left} ${what}`);
-    await clock.sleep(POLL_MS);
-  }
+  const left = await awaitDrain(clock, count, MAX_STALL_MS);
+  if (left > 0) throw new Error(`${left} ${what}`);
 }

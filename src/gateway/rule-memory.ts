@@ -1,4 +1,5 @@
-// What rules remember, in the heap and in the store. Each space has a table, with one row for each key:
+// What rules remember, in the heap and in the store. A space is the keys of one step of one rule. Each has a table,
+// with one row for each key:
 //
 //     row number in base 36 -> at f64, key longstr, kind u8, then nothing | value f64 | value longstr |
 //                              the alarm's head size u32, head and body
@@ -17,7 +18,7 @@ import type { Change, Entry, Memory, Space } from '../rules/memory.js';
 
 const Kind = { none: 0, number: 1, text: 2, alarm: 3 } as const;
 
-/** What one key takes of the heap. Longer text, which only a birth has, counts as more keys. */
+/** What one key takes of the heap. Longer text, which only a Sparkplug birth has, counts as more keys. */
 const KEY_BYTES = 200;
 const LENGTH_PER_KEY = 64;
 
@@ -35,7 +36,7 @@ interface Slot extends Entry {
 }
 
 /** The keys of one space, from the oldest change to the newest. */
-class Keys {
+class KeyList {
   readonly slots = new Map<string, Slot>();
   oldest: Slot | undefined;
   newest: Slot | undefined;
@@ -78,11 +79,11 @@ export class RuleMemory implements Memory {
   readonly #onSilence: (space: Space, alarm: Message) => void;
   /** The ids of the spaces that have a table, so that those of rules that are gone can be found. */
   readonly #ids: Table;
-  readonly #spaces = new Map<string, Keys>();
+  readonly #spaces = new Map<string, KeyList>();
   readonly #writer = new ByteWriter(16 * 1024);
-  /** No key is silent for time in which the gateway could not have heard from it. */
+  /** Silence counts from here at the earliest: no publish arrives while the gateway is down or its disk is full. */
   #listeningSince: number;
-  #isDeaf = false;
+  #isIngestStopped = false;
 
   /** `onSilence` is called in the commit that forgets the key. */
   constructor(broker: Broker, onSilence: (space: Space, alarm: Message) => void) {
@@ -94,9 +95,9 @@ export class RuleMemory implements Memory {
       this.#spaces.set(id, this.#load({ id, step: 'dedupe', keepMs: Infinity }));
     this.#listeningSince = this.now();
     storage.watch(() => {
-      const wasDeaf = this.#isDeaf;
-      this.#isDeaf = storage.pressure === 'full';
-      if (!wasDeaf || this.#isDeaf) return;
+      const wasStopped = this.#isIngestStopped;
+      this.#isIngestStopped = storage.pressure === 'full';
+      if (!wasStopped || this.#isIngestStopped) return;
       this.#listeningSince = this.now();
       for (const keys of this.#spaces.values()) this.#schedule(keys);
     });
@@ -107,7 +108,7 @@ export class RuleMemory implements Memory {
     const wanted = new Map([...spaces].map((space) => [space.id, space]));
     for (const [id, space] of wanted) {
       if (this.#spaces.has(id)) continue;
-      this.#spaces.set(id, new Keys(space, new Table(this.#broker.storage, `rule ${id}`)));
+      this.#spaces.set(id, new KeyList(space, new Table(this.#broker.storage, `rule ${id}`)));
       this.#ids.put(id, Buffer.of(1));
     }
     for (const [id, keys] of this.#spaces) {
@@ -145,7 +146,7 @@ export class RuleMemory implements Memory {
   /** The change joins the commit that is being built. Without room, the oldest keys of its space go. */
   commit(change: Change, client: string): void {
     const { space, at, value } = change;
-    const keys = this.#spaces.get(space.id) as Keys;
+    const keys = this.#spaces.get(space.id) as KeyList;
     const old = keys.slots.get(change.key);
     const isRewritten = old !== undefined && keys.table.isChanging(rowName(old.row));
     if (old) keys.unlink(old);
@@ -163,13 +164,13 @@ export class RuleMemory implements Memory {
     }
   }
 
-  #dueAt({ space, oldest }: Keys): number {
+  #dueAt({ space, oldest }: KeyList): number {
     if (!oldest) return Infinity;
     if (space.step !== 'silence') return oldest.at + space.keepMs;
-    return this.#isDeaf ? Infinity : Math.max(oldest.at, this.#listeningSince) + space.keepMs;
+    return this.#isIngestStopped ? Infinity : Math.max(oldest.at, this.#listeningSince) + space.keepMs;
   }
 
-  #schedule(keys: Keys): void {
+  #schedule(keys: KeyList): void {
     if (keys.isSweeping || keys.cancelTimer) return;
     const { id, step, keepMs } = keys.space;
     if (!keys.oldest && keepMs === -Infinity) {
@@ -186,7 +187,7 @@ export class RuleMemory implements Memory {
     });
   }
 
-  *#sweep(keys: Keys): Generator<number> {
+  *#sweep(keys: KeyList): Generator<number> {
     while (this.#dueAt(keys) <= this.now()) {
       const slot = keys.oldest as Slot;
       const alarm = keys.space.step === 'silence' ? this.#alarmOf(keys, slot) : undefined;
@@ -198,7 +199,7 @@ export class RuleMemory implements Memory {
     this.#schedule(keys);
   }
 
-  #alarmOf({ table }: Keys, { row }: Slot): Message | undefined {
+  #alarmOf({ table }: KeyList, { row }: Slot): Message | undefined {
     try {
       const stored = table.get(rowName(row));
       return stored && decode(stored).alarm;
@@ -224,8 +225,8 @@ export class RuleMemory implements Memory {
     return out.take();
   }
 
-  #load(space: Space): Keys {
-    const keys = new Keys(space, new Table(this.#broker.storage, `rule ${space.id}`));
+  #load(space: Space): KeyList {
+    const keys = new KeyList(space, new Table(this.#broker.storage, `rule ${space.id}`));
     for (const row of keys.table.rows()) {
       const { key, at, value } = decode(row.value);
       const old = keys.slots.get(key);

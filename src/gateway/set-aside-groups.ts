@@ -1,4 +1,6 @@
 import { crc32 } from 'node:zlib';
+import type { GroupAnswer, GroupsAnswer } from '../admin/answers.js';
+import { formatPosition } from '../admin/messages.js';
 import type { Position } from '../broker/backlog/lane.js';
 import type { Queue } from '../broker/queue.js';
 import { decodeRecord, ruleOf, type SetAsideRecord } from '../broker/set-aside-record.js';
@@ -8,24 +10,10 @@ import { costOf } from '../monitor/scheduler.js';
 const MAX_GROUPS = 200;
 const STEP_COST = 100;
 
-/** Messages that were set aside for the same cause. */
-export interface Group {
-  readonly id: string;
-  /** The reason of the first. The others may differ from it in their numbers. */
-  readonly cause: string;
-  readonly rule: string | undefined;
-  /** Such as `queue alarms`, or `session` for any session. */
-  readonly destination: string;
-}
+type Group = Pick<GroupAnswer, 'id' | 'cause' | 'rule' | 'destination'>;
+type CountedGroup = Omit<GroupAnswer, 'count' | 'expired'> & { count: number; expired: number };
 
-export interface CountedGroup extends Group {
-  count: number;
-  expired: number;
-  /** When the oldest was set aside, by the wall, and where it is. */
-  readonly oldestAt: number;
-  readonly first: Position;
-}
-
+/** Reasons that differ only in their numbers count as one cause. */
 export function groupOf(record: SetAsideRecord): Group {
   const { to, reason } = record;
   const rule = ruleOf(record);
@@ -35,15 +23,21 @@ export function groupOf(record: SetAsideRecord): Group {
 }
 
 /** The groups in `causeway.rejected` or `causeway.unrouted`, largest first, and how many messages they leave out. */
-export async function listGroups(monitor: Monitor, queue: Queue): Promise<{ groups: CountedGroup[]; others: number }> {
+export async function listGroups(monitor: Monitor, queue: Queue): Promise<GroupsAnswer> {
   const { clock, scheduler } = monitor;
   const groups = new Map<string, CountedGroup>();
   let others = 0;
 
-  const count = (record: SetAsideRecord, first: Position, arrivedAt: number): void => {
+  const count = (record: SetAsideRecord, position: Position, arrivedAt: number): void => {
     const group = groupOf(record);
     const oldestAt = record.keptAt ?? clock.toWall(arrivedAt);
-    const counted = groups.get(group.id) ?? { ...group, count: 0, expired: 0, oldestAt, first };
+    const counted = groups.get(group.id) ?? {
+      ...group,
+      count: 0,
+      expired: 0,
+      oldestAt,
+      first: formatPosition(position),
+    };
     if (counted.count === 0 && groups.size === MAX_GROUPS) others++;
     else groups.set(group.id, counted);
     counted.count++;
@@ -67,5 +61,5 @@ export async function listGroups(monitor: Monitor, queue: Queue): Promise<{ grou
   }
 
   await scheduler.run('send', scan());
-  return { groups: [...groups.values()].sort((a, b) => b.count - a.count), others };
+  return { now: clock.wall(), groups: [...groups.values()].sort((a, b) => b.count - a.count), others };
 }

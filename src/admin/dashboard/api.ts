@@ -3,7 +3,7 @@ import type { SessionAnswer } from '../answers.js';
 /** The most of the gateway's time that polling may take. */
 const MAX_SHARE = 0.02;
 const MIN_PAUSE_MS = 1000;
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 /** Several gateways may be behind one origin. */
 const TOKEN_KEY = `session ${location.pathname}`;
 
@@ -34,7 +34,7 @@ async function send(path: string, body?: object): Promise<Response> {
   // `fetch` refuses an address with a login in it, which the page's own may have.
   const response = await fetch(new URL(`api/${path}`, location.origin + location.pathname), {
     headers: { 'content-type': 'application/json', 'causeway-session': localStorage.getItem(TOKEN_KEY) ?? '' },
-    ...(body ? { method: 'POST', body: JSON.stringify(body) } : { signal: AbortSignal.timeout(PATIENCE_MS) }),
+    ...(body ? { method: 'POST', body: JSON.stringify(body) } : { signal: AbortSignal.timeout(TIMEOUT_MS) }),
   }).catch(() => {
     throw new ApiError('The gateway does not answer.');
   });

@@ -10,7 +10,7 @@ import {
   formatReplay,
   type ReplayChoice,
   runReplay,
-} from './replaying.js';
+} from './replay-client.js';
 import type { Snapshot } from './snapshot.js';
 import { Table } from './table.js';
 

@@ -69,10 +69,6 @@ export function formatTimestamp(timestamp: number): string | undefined {
   return scale === undefined ? undefined : new Date(timestamp * scale).toLocaleString();
 }
 
-export function formatProtocol(version: number | undefined): string {
-  return PROTOCOLS.get(version) ?? '';
-}
-
 export function formatSentence(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1) + (/[.!?]$/.test(text) ? '' : '.');
 }
@@ -112,7 +108,7 @@ export function describeDevice(device: DeviceAnswer, now: number): [label: strin
     ['session', isPersistent ? 'persistent' : isOnline ? 'ends with its connection' : 'ended with its connection'],
     ['user', device.username],
     ['address', device.address],
-    ['MQTT', formatProtocol(device.protocolVersion) || undefined],
+    ['MQTT', PROTOCOLS.get(device.protocolVersion)],
     ['last active', `${formatDuration(now - device.lastActiveAt)} ago`],
     ['last left', device.leftBecause],
     ['published', formatCount(device.published)],
@@ -189,4 +185,14 @@ export function queueHref(name: string): string {
 /** The API's path for something that has a name, which goes in the query since not every name can be in a path. */
 export function named(collection: string, name: string, part = '', query: Record<string, string> = {}): string {
   return `${collection}/-${part && `/${part}`}?${new URLSearchParams({ name, ...query })}`;
+}
+
+/** `rejected` or `unrouted`, for the two queues that hold what is set aside. */
+export function setAsideKind(queue: string): string | undefined {
+  return /^causeway\.(rejected|unrouted)$/.exec(queue)?.[1];
+}
+
+/** As one word of a shell's command. */
+export function shellQuoted(text: string): string {
+  return /^[\w.:/-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

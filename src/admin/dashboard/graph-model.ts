@@ -88,13 +88,13 @@ export function graphOf({ rules, exchanges, queues, downlink, status }: Snapshot
 
 /** Leaves out what is there only by default: built-in names, and the idle local copies of upstream queues. */
 function withoutUnused(nodes: GraphNode[], edges: GraphEdge[], outboxes: readonly OutboxAnswer[]): GraphNode[] {
-  const feeders = new Map(outboxes.map(({ queue, exchange }) => [`queue ${queue}`, `exchange ${exchange}`]));
-  const linked = new Set(edges.flatMap(({ from, to }) => (feeders.has(to) ? [] : [from, to])));
+  const outboxExchanges = new Map(outboxes.map(({ queue, exchange }) => [`queue ${queue}`, `exchange ${exchange}`]));
+  const linked = new Set(edges.flatMap(({ from, to }) => (outboxExchanges.has(to) ? [] : [from, to])));
   const optional = outboxes.length > 0 ? /^exchange (amq\.|$)|^queue / : /^exchange (amq\.|$)|^queue causeway\./;
   const used = new Set(
     nodes.filter(({ id, traffic }) => traffic > 0 || linked.has(id) || !optional.test(id)).map(({ id }) => id),
   );
-  return nodes.filter(({ id }) => used.has(id) || used.has(feeders.get(id) ?? id));
+  return nodes.filter(({ id }) => used.has(id) || used.has(outboxExchanges.get(id) ?? id));
 }
 
 function describeQueue(queue: LiveQueue, reader = formatAmount(queue.consumers, 'consumer')): string {
@@ -117,7 +117,7 @@ export function pathsThrough(ids: readonly string[], edges: readonly GraphEdge[]
     for (const id of chosen.has(`rule ${rule}`) ? reached : []) ahead.add(id);
   }
   for (const id of ahead) found.add(id);
-  // A dead letter keeps whatever key it had, so its way is followed only through an exchange that is kept for it.
+  // A dead letter can have any key, so it is followed only into an exchange to which no rule publishes.
   const entries = new Set(edges.flatMap(({ via, to }) => (via === 'rule' ? to : [])));
   const deadLetterEdges = edges.filter(({ via, to }) => via === 'dead letter' && !entries.has(to));
   const targets = deadLetterEdges.filter(({ from }) => ahead.has(from)).map(({ to }) => to);
@@ -139,9 +139,9 @@ function follow(ids: readonly string[], edges: readonly GraphEdge[], start: 'fro
 export function findNodes({ nodes }: Graph, search: string, paths: readonly PathAnswer[]): string[] {
   const exact = nodes.filter(({ name }) => matchRank(name, search) === 'exact');
   if (exact.length > 0) return exact.map(({ id }) => id);
-  const takers = new Set(paths.filter(({ matchesTopic }) => matchesTopic).map(({ rule }) => `rule ${rule}`));
+  const matchingRules = new Set(paths.filter(({ matchesTopic }) => matchesTopic).map(({ rule }) => `rule ${rule}`));
   const holds = ({ id, kind, name, detail }: GraphNode) =>
-    takers.has(id) || matchRank(name, search) || (kind === 'rule' && matchRank(detail, search));
+    matchingRules.has(id) || matchRank(name, search) || (kind === 'rule' && matchRank(detail, search));
   return nodes.filter(holds).map(({ id }) => id);
 }
 
@@ -150,8 +150,8 @@ export function findNodes({ nodes }: Graph, search: string, paths: readonly Path
  * busiest. Each node is placed in the order of what feeds it, which keeps most edges from crossing.
  */
 export function columnsOf({ nodes, edges }: Graph, matches: ReadonlySet<string>, wanted?: ReadonlySet<string>) {
-  const feederRows = new Map<string, number>();
-  const rowOf = ({ id }: GraphNode) => (matches.has(id) ? -1 : (feederRows.get(id) ?? MAX_PER_COLUMN));
+  const sourceRows = new Map<string, number>();
+  const rowOf = ({ id }: GraphNode) => (matches.has(id) ? -1 : (sourceRows.get(id) ?? MAX_PER_COLUMN));
   const urgencyOf = ({ id, tone }: GraphNode) => (matches.has(id) ? 4 : 0) + (tone === 'bad' ? 2 : tone ? 1 : 0);
   return KINDS.map((kind) => {
     const all = nodes.filter((node) => node.kind === kind && wanted?.has(node.id) !== false);
@@ -161,7 +161,7 @@ export function columnsOf({ nodes, edges }: Graph, matches: ReadonlySet<string>,
     const rows = new Map(shown.map(({ id }, row) => [id, row]));
     for (const { from, to } of edges) {
       const row = rows.get(from);
-      if (row !== undefined) feederRows.set(to, Math.min(row, feederRows.get(to) ?? row));
+      if (row !== undefined) sourceRows.set(to, Math.min(row, sourceRows.get(to) ?? row));
     }
     return { kind, shown, total: all.length };
   });

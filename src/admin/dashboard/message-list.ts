@@ -30,7 +30,7 @@ export class MessageList {
     this.element = card('Messages', [this.#age, refresh], list, this.#pager.element);
   }
 
-  /** Whether it must be loaded again for a queue of this depth: it shows nothing of some, or some of nothing. */
+  /** Whether it must be loaded again: the list is empty and a queue of this depth is not, or the other way round. */
   isBehind(depth: number): boolean {
     return this.#loads === 0 || (depth === 0) !== (this.#shown.length === 0);
   }

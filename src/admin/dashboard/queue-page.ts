@@ -5,7 +5,16 @@ import { CauseList } from './cause-list.js';
 import { Chart } from './chart.js';
 import { ConsumerList } from './consumer-list.js';
 import { card, el, fields, replaceIfChanged, setText } from './dom.js';
-import { formatBytes, formatCount, formatDuration, formatPurged, formatPurging, formatRate, named } from './format.js';
+import {
+  formatBytes,
+  formatCount,
+  formatDuration,
+  formatPurged,
+  formatPurging,
+  formatRate,
+  named,
+  setAsideKind,
+} from './format.js';
 import { MessageList } from './message-list.js';
 import type { Snapshot } from './snapshot.js';
 import { createTiles } from './tiles.js';
@@ -29,7 +38,7 @@ export class QueuePage implements View {
   #wasAway = false;
 
   constructor(readonly title: string) {
-    const [, setAside] = /^causeway\.(rejected|unrouted)$/.exec(title) ?? [];
+    const setAside = setAsideKind(title);
     const causes = setAside === undefined ? undefined : new CauseList(setAside, () => this.#messages.load());
     this.#causes = causes;
     this.#messages = new MessageList(title, causes && ((message) => causes.toolsFor(message)));

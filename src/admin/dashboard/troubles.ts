@@ -8,6 +8,8 @@ import {
   formatSentence,
   pageHref,
   queueHref,
+  setAsideKind,
+  shellQuoted,
 } from './format.js';
 import type { LiveQueue, Snapshot } from './snapshot.js';
 
@@ -127,7 +129,7 @@ function* ofQueue(queue: LiveQueue, isOutbox: boolean): Generator<Trouble> {
     yield { tone: 'bad', text, ...here };
   }
   if (overflowPerSecond > 0) {
-    const text = `Queue ${name} is full, and ${isKept ? 'dead-letters' : 'discards'} or refuses ${formatRate(overflowPerSecond)}. Consume faster, or raise its maxLength or maxBytes.`;
+    const text = `Queue ${name} is full, and ${isKept ? 'dead-letters' : 'discards'} or refuses ${formatRate(overflowPerSecond)}. Consume faster, or raise its maxLength or maxLengthBytes.`;
     yield { tone: isKept ? 'warn' : 'bad', text, ...here };
   }
   if (expiredPerSecond > 0 && !isKept) {
@@ -138,7 +140,7 @@ function* ofQueue(queue: LiveQueue, isOutbox: boolean): Generator<Trouble> {
     };
   }
   // A queue that is there to delay messages has no consumer by design.
-  const isRead = !isOutbox && !/^causeway\.(rejected|unrouted)$/.test(name) && !(queue.isTimed && isKept);
+  const isRead = !isOutbox && !setAsideKind(name) && !(queue.isTimed && isKept);
   if (isRead && depth > 0 && queue.consumers === 0) {
     const text = `Queue ${name} has no consumer for its ${formatAmount(depth, 'message')}. Start its consumer, or purge it.`;
     yield { tone: 'warn', text, ...here };
@@ -158,7 +160,7 @@ function* ofQueue(queue: LiveQueue, isOutbox: boolean): Generator<Trouble> {
   }
 }
 
-/** As a shell takes it. */
+/** A name as a command's argument, where a leading dash would be read as an option. */
 function quoted(name: string): string {
-  return /^\w[\w.:/-]*$/.test(name) ? name : `-- '${name.replaceAll("'", "'\\''")}'`;
+  return `${name.startsWith('-') ? '-- ' : ''}${shellQuoted(name)}`;
 }

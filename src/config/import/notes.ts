@@ -9,7 +9,7 @@ export class Notes {
   }
 
   /** Whether these settings pass every check. If not, `subject` is noted as left out, with the first error. */
-  admits(subject: string, settings: object): boolean {
+  passesCheck(subject: string, settings: object): boolean {
     // The file would read it as an expression or an environment variable.
     const problem = JSON.stringify(settings).includes('${')
       ? 'the file has no way to write ${ as plain text'

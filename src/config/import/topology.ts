@@ -52,7 +52,7 @@ export class TopologyImport {
     const entry = { type, ...(internal && { internal }) };
     if (!EXCHANGE_TYPES.some((known) => known === type))
       this.#notes.add(subject, `left out, since there is no type ${type}`);
-    else if (this.#lasts(subject, exchange) && this.#notes.admits(subject, { exchanges: { [name]: entry } }))
+    else if (this.#isPermanent(subject, exchange) && this.#notes.passesCheck(subject, { exchanges: { [name]: entry } }))
       this.exchanges.set(name, entry);
     return this.exchanges.has(name);
   }
@@ -70,7 +70,7 @@ export class TopologyImport {
     };
     if (
       isKnown ||
-      this.#notes.admits(`the alternate of "${name}"`, { exchanges: { e: { type: 'fanout', ...options } } })
+      this.#notes.passesCheck(`the alternate of "${name}"`, { exchanges: { e: { type: 'fanout', ...options } } })
     )
       Object.assign(this.exchanges.get(name) as Entry, options);
   }
@@ -84,7 +84,7 @@ export class TopologyImport {
       this.#notes.add(subject, `left out, since there is no type ${type}`);
       return;
     }
-    if (!this.#lasts(subject, queue)) return;
+    if (!this.#isPermanent(subject, queue)) return;
     const given = new Map(Object.entries(own));
     const byPolicy = new Set<string | undefined>();
     const applies = (key: string) =>
@@ -105,7 +105,7 @@ export class TopologyImport {
       ...(listed.length > 0 && { byPolicy: listed }),
     };
     const exchanges = this.#stubsOf([given.get('x-dead-letter-exchange')]);
-    if (this.#notes.admits(subject, { exchanges, queues: { [name]: entry } })) this.queues.set(name, entry);
+    if (this.#notes.passesCheck(subject, { exchanges, queues: { [name]: entry } })) this.queues.set(name, entry);
   }
 
   #optionsOf(subject: string, given: Map<string, unknown>): Entry {
@@ -149,7 +149,9 @@ export class TopologyImport {
     const selector =
       type === 'headers' ? { headers, ...(match !== undefined && { match }) } : type !== 'fanout' && { key };
     const binding = { exchange: source, ...selector };
-    if (!this.#notes.admits(subject, { exchanges: this.#stubsOf([source]), queues: { q: { bindings: [binding] } } }))
+    if (
+      !this.#notes.passesCheck(subject, { exchanges: this.#stubsOf([source]), queues: { q: { bindings: [binding] } } })
+    )
       return;
     entry.bindings ??= [];
     (entry.bindings as object[]).push(binding);
@@ -175,7 +177,7 @@ export class TopologyImport {
     return problem === undefined && new RegExp(policy.pattern).test(name);
   }
 
-  #lasts(subject: string, { durable, auto_delete }: { durable: boolean; auto_delete: boolean }): boolean {
+  #isPermanent(subject: string, { durable, auto_delete }: { durable: boolean; auto_delete: boolean }): boolean {
     if (durable && !auto_delete) return true;
     this.#notes.add(
       subject,

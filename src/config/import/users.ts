@@ -25,7 +25,7 @@ export function importUsers(definitions: Definitions, notes: Notes): object | un
     const digest = algorithm?.split('_').at(-1)?.toLowerCase() ?? (hash?.length === 28 ? 'md5' : 'sha256');
     const user = { ...(hash ? { passwordHash: `$rabbitmq$${digest}$${hash}` } : { password }), role: name };
     const role = { ...rights, ...(admin && { admin }) };
-    if (!notes.admits(subject, { auth: { users: { [name]: user }, roles: { [name]: role } } })) continue;
+    if (!notes.passesCheck(subject, { auth: { users: { [name]: user }, roles: { [name]: role } } })) continue;
     users.set(name, user);
     roles.set(name, role);
     if (name === 'guest')

@@ -17,10 +17,10 @@ import { letVariable, payloadVariables, type Scope } from '../../rules/scope.js'
 import { BodyWriter, compileShape, expressionShape, type Shape } from '../../rules/shape.js';
 import { Template } from '../../rules/template.js';
 import type { Files } from '../files.js';
+import { decodeText } from '../files.js';
 import type { Path, Report } from '../report.js';
 import type { Entry, Settings } from '../schema.js';
 import { parseData, parseTable } from '../table-file.js';
-import { decodeText } from '../text-file.js';
 import { invalid, valid } from '../values.js';
 import { checkSpelling } from './fields.js';
 

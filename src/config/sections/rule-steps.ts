@@ -11,7 +11,7 @@ import type { Path } from '../report.js';
 import type { Entry, Settings } from '../schema.js';
 import type { Mapping } from './mapping.js';
 
-/** Parts of a map are different things, and parts of a list are one thing over time. */
+/** The default key with `forEach`. A map's entries are separate sensors, and a list's items are readings of one. */
 const TOPIC_AND_KEY = 'type(index) == string ? topic + " " + index : topic';
 
 export function buildSteps(

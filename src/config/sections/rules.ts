@@ -31,7 +31,7 @@ export function buildRules(settings: Settings, mapping: Mapping): RuleSet {
   return new RuleSet(
     valid(settings.rules).flatMap(([index, entry]) => {
       const path = ['rules', index];
-      const name = claim(taken, path, ruleName(entry, index), report);
+      const name = uniqueName(taken, path, ruleName(entry, index), report);
       exchanges.checkPublishable([...path, 'exchange'], entry.exchange ?? DEFAULT_EXCHANGE);
       return buildRule(path, name, entry, mapping) ?? [];
     }),
@@ -46,7 +46,7 @@ export function buildDownlink({ downlink, queues = {} }: Settings, mapping: Mapp
   const consumed = new Set<string>();
   return valid(downlink).flatMap(([index, { queue, qos = 1, retain = false, ...entry }]) => {
     const path = ['downlink', index];
-    const name = claim(taken, path, entry.name || `downlink-${index + 1}`, report);
+    const name = uniqueName(taken, path, entry.name || `downlink-${index + 1}`, report);
     if (!Object.hasOwn(queues, queue)) report.unknown([...path, 'queue'], 'queue', queue, Object.keys(queues));
     if (consumed.has(queue))
       report.warn(
@@ -66,7 +66,7 @@ export function buildDownlink({ downlink, queues = {} }: Settings, mapping: Mapp
   });
 }
 
-function claim(taken: Set<string>, path: Path, name: string, report: Report): string {
+function uniqueName(taken: Set<string>, path: Path, name: string, report: Report): string {
   if (taken.has(name)) report.error([...path, 'name'], `an earlier rule is named "${name}" too`);
   taken.add(name);
   return name;

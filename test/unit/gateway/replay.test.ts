@@ -213,8 +213,10 @@ test('a group or one message can be replayed or discarded', async () => {
     { rule: 'b', count: 3 },
     { rule: 'a', count: 2 },
   ]);
-  expect(await replay(parts, { queue: 'rejected', position: b.first })).toMatchObject({ replayed: 1 });
-  expect(await replay(parts, { queue: 'rejected', position: b.first })).toMatchObject({ replayed: 0 });
+  expect(b.first).toBe('0-1');
+  const position = { level: 0, sequence: 1 };
+  expect(await replay(parts, { queue: 'rejected', position })).toMatchObject({ replayed: 1 });
+  expect(await replay(parts, { queue: 'rejected', position })).toMatchObject({ replayed: 0 });
   expect(await replay(parts, { queue: 'rejected', group: a.id, discard: true })).toMatchObject({ discarded: 2 });
   expect(await list()).toMatchObject([{ id: b.id, count: 2 }]);
   expect(parts.peek('all')).toHaveLength(1);

@@ -28,8 +28,8 @@ export interface SeenRoute extends Omit<RouteAnswer, 'body' | 'steps'> {
   readonly steps?: readonly StepTrace[] | undefined;
 }
 
-/** What the HTTP adapter sees of a running gateway. */
-export interface Observed {
+/** What the HTTP adapter may read of a running gateway, and do to it. */
+export interface GatewayAccess {
   readonly broker: Broker;
   readonly auth: Authenticator;
   readonly store: {

@@ -1,4 +1,4 @@
-// Starting a replay and seeing it through. The `replay` command uses it too, so nothing here may touch the DOM.
+// Starting a replay and waiting for its outcome. The `replay` command uses it too, so nothing here may touch the DOM.
 
 import type { GroupsAnswer, ReplayAnswer } from '../answers.js';
 import { formatAmount, formatCount } from './format.js';
