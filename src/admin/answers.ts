@@ -129,6 +129,8 @@ export interface RuleAnswer {
   readonly rejected: number;
   /** Messages that `dedupe`, `onChange` or `silence` held back. */
   readonly filtered: number;
+  /** What it sent on to its exchange: publishes, alarms, or with `forEach` and `onChange`, parts. */
+  readonly passed: number;
   /** Keys that went silent. */
   readonly alarms: number;
   /** Keys that it remembers. */

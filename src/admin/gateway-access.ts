@@ -70,8 +70,8 @@ export interface GatewayAccess {
   downlink(): DownlinkAnswer[];
   /** Rejects with what stands in the way. */
   retire(gatewayId: string | undefined): Promise<RetireAnswer>;
-  /** The publish as the rules would get it, and what would become of it. */
-  explain(publish: DevicePublish): [DevicePublish, ExplainAnswer];
+  /** The publish as the rules would get it, and what would become of it. No rights apply to one that `wasAccepted`. */
+  explain(publish: DevicePublish, wasAccepted?: boolean): [DevicePublish, ExplainAnswer];
   /** `done` rejects if the store cannot be written. */
   replay(request: Omit<ReplayRequest, 'id'>): { readonly progress: ReplayCounts; readonly done: Promise<unknown> };
   groups(queue: ReplayRequest['queue']): Promise<GroupsAnswer>;

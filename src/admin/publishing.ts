@@ -61,7 +61,7 @@ export function explainStored(gateway: GatewayAccess, queue: Queue, position: Po
   const { publish } = isSetAside ? decodeRecord(messageAt(queue, position), 0) : { publish: undefined };
   if (!publish) throw new HttpError(422, 'this message is not kept as a device sent it');
   const { topic, client, qos, retain } = publish;
-  const [, answer] = gateway.explain(publish);
+  const [, answer] = gateway.explain(publish, true);
   return { ...answer, publish: { topic, clientId: client.id, username: client.username, qos, retain } };
 }
 

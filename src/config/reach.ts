@@ -1,7 +1,7 @@
 // Which queues a rule could ever reach, worked out from patterns. Where it depends on the message, the answer is yes.
 
 import type { Destination, Exchange } from '../broker/exchanges/exchange.js';
-import { type Pattern, queuesOf, type Router, type Step } from '../broker/router.js';
+import { type Pattern, queuesOf, type Router } from '../broker/router.js';
 import type { BindingSpec } from '../broker/specs.js';
 import { fingerprint } from '../message/field-value.js';
 import type { Rule } from '../rules/rule.js';
@@ -10,8 +10,8 @@ import { filterToBindingKey } from '../topic/translation.js';
 
 export interface Reach {
   readonly queues: ReadonlySet<string>;
-  /** Every edge that the rule's messages may pass. */
-  readonly steps: readonly Step[];
+  /** The rule's own, and those that its messages may pass from there. */
+  readonly exchanges: ReadonlySet<string>;
   /** It passes an exchange that is bound elsewhere, so the file cannot tell. */
   readonly isOpen: boolean;
 }
@@ -25,8 +25,9 @@ export function reachOf(rule: Rule, router: Router<Destination>): Reach {
   };
   const steps = first ? router.steps(first, pattern) : [];
   const passed = steps.flatMap(({ kind, destination }) => (kind === 'exchange' ? destination : []));
-  const isOpen = [rule.exchange, ...passed].some((name) => router.exchanges.get(name)?.spec.passive);
-  return { queues: queuesOf(steps), steps, isOpen };
+  const exchanges = new Set([rule.exchange, ...passed]);
+  const isOpen = [...exchanges].some((name) => router.exchanges.get(name)?.spec.passive);
+  return { queues: queuesOf(steps), exchanges, isOpen };
 }
 
 /** The routing keys that a rule can make, as the words of a binding key. */

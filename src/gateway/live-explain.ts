@@ -9,7 +9,13 @@ import { explain } from './explain.js';
 import type { Parts } from './parts.js';
 
 const MAX_SUBSCRIBERS_NAMED = 100;
-const LOGIN_METHODS = ['password', 'certificate', 'token'] as const;
+/** In the order in which a user name is tried, with what each assumes. */
+const LOGIN_METHODS = [
+  ['password', 'with a password'],
+  ['certificate', 'with a certificate'],
+  ['token', 'with a token that has no other claims'],
+  ['service', 'through the login service, which gives no role or claims'],
+] as const;
 
 /** The client that a publish is said to be from, as the gateway would see it. */
 interface Sender {
@@ -19,11 +25,14 @@ interface Sender {
   readonly assumption?: string;
 }
 
-/** Returns the publish as the rules would get it, and what would become of it now. Nothing changes. */
-export function explainLive(parts: Parts, asked: DevicePublish): [DevicePublish, ExplainAnswer] {
+/**
+ * Returns the publish as the rules would get it, and what would become of it now. Nothing changes. One that
+ * `wasAccepted` earlier keeps its client as it was, and no rights are checked, as in a replay.
+ */
+export function explainLive(parts: Parts, asked: DevicePublish, wasAccepted = false): [DevicePublish, ExplainAnswer] {
   const { config, broker, mqtt, uplink } = parts;
   const { topic, qos, retain, payload } = asked;
-  const sender = senderOf(parts, asked);
+  const sender: Sender = wasAccepted ? { username: asked.client.username } : senderOf(parts, asked);
   const client = { ...asked.client, username: sender.username };
   const publish = { ...asked, client };
   const assumptions = sender.assumption === undefined ? [] : [sender.assumption];
@@ -32,7 +41,8 @@ export function explainLive(parts: Parts, asked: DevicePublish): [DevicePublish,
     return [publish, { topic, refusal, rules: [], queues: [], subscriberCount: 0, subscribers: [], assumptions }];
   }
 
-  const request = { ...publish, clientId: client.id, username: client.username, claims: client.claims };
+  const from = config.bridges.find(({ name }) => name === client.bridge)?.name;
+  const request = { ...publish, from, clientId: client.id, username: client.username, claims: client.claims };
   const { rules, queues } = explain(config, request, broker.router, uplink.memory);
   const subscribers = mqtt.subscribersOf(topic, qos);
   if (config.upstream)
@@ -63,14 +73,13 @@ function senderOf({ auth }: Parts, { client: { id, username } }: DevicePublish):
     if (!auth.isCurrent(anonymous)) return { username, assumption: 'No user was given, so no rights were checked.' };
     return { username, rights: auth.rightsOf(anonymous, id), assumption: 'The client is anonymous.' };
   }
-  for (const method of LOGIN_METHODS) {
+  for (const [method, how] of LOGIN_METHODS) {
     const principal = toPrincipal({ method, name: username });
     if (!auth.isCurrent(principal)) continue;
-    const claims = method === 'token' ? ' that has no other claims' : '';
     return {
       username,
       rights: auth.rightsOf(principal, id),
-      assumption: `${username} logs in with a ${method}${claims}.`,
+      assumption: `${username} logs in ${how}.`,
     };
   }
   return { username, refusal: `the configuration has no user ${username}` };

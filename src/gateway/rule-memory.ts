@@ -42,6 +42,7 @@ class KeyList {
   newest: Slot | undefined;
   weight = 0;
   nextRow = 0;
+  changes = 0;
   cancelTimer: Cancel | undefined;
   isSweeping = false;
 
@@ -143,10 +144,16 @@ export class RuleMemory implements Memory {
     return this.#spaces.get(space.id)?.slots.size ?? 0;
   }
 
+  /** Since the start. */
+  changesIn(space: Space): number {
+    return this.#spaces.get(space.id)?.changes ?? 0;
+  }
+
   /** The change joins the commit that is being built. Without room, the oldest keys of its space go. */
   commit(change: Change, client: string): void {
     const { space, at, value } = change;
     const keys = this.#spaces.get(space.id) as KeyList;
+    keys.changes++;
     const old = keys.slots.get(change.key);
     const isRewritten = old !== undefined && keys.table.isChanging(rowName(old.row));
     if (old) keys.unlink(old);

@@ -163,3 +163,14 @@ rules:
   await shows('.pager span').toEqual(['No AMQP client consumes.']);
   expect(questions).toEqual([expect.stringContaining('requeues the 1 message')]);
 });
+
+test('the wire of a rule that holds every publish back does not flow', async () => {
+  const gateway = await runGateway(`
+queues: { all: { bindings: [{ exchange: amq.topic, key: "#" }] } }
+rules: [{ name: once, topic: t, dedupe: { within: 1h } }]`);
+  await api(gateway, 'publish', { topic: 't', payload: 'same' });
+  await keepPublishing(gateway, 't', 50, 'same');
+  const { page, shows } = await open(gateway);
+  await shows('.node.busy b').toEqual(['once']);
+  expect(await page.locator('.wire.busy').count()).toBe(0);
+});

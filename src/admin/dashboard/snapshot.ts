@@ -75,10 +75,11 @@ function* countersOf({ status, queues, exchanges, rules }: SnapshotAnswer): Gene
     yield [`exchange ${name}`, received];
     for (const target of targets) yield [edgeName(name, target), target.routed];
   }
-  for (const { name, matched, rejected } of rules) {
+  for (const { name, matched, rejected, passed } of rules) {
     yield [`rule ${name}`, matched];
     yield [`rejected ${name}`, rejected];
-    yield [`passed ${name}`, matched - rejected];
+    yield [`applied ${name}`, matched - rejected];
+    yield [`passed ${name}`, passed];
   }
 }
 
@@ -120,8 +121,9 @@ function withRates(answer: SnapshotAnswer, rates: Rates): Snapshot {
     })),
     rules: answer.rules.map((rule) => {
       const sinceRejectionMs = rates.idleMs(`rejected ${rule.name}`);
-      const hasPassed = rates.idleMs(`passed ${rule.name}`) < sinceRejectionMs && !rates.of(`rejected ${rule.name}`);
-      const isFailing = sinceRejectionMs < FAILING_MS && !hasPassed && answer.status.totals.rejected > 0;
+      const hasRecovered =
+        rates.idleMs(`applied ${rule.name}`) < sinceRejectionMs && !rates.of(`rejected ${rule.name}`);
+      const isFailing = sinceRejectionMs < FAILING_MS && !hasRecovered && answer.status.totals.rejected > 0;
       const [perSecond, passedPerSecond] = [rates.of(`rule ${rule.name}`), rates.of(`passed ${rule.name}`)];
       return { ...rule, perSecond, passedPerSecond, isFailing };
     }),

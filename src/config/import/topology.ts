@@ -36,6 +36,7 @@ export class TopologyImport {
 
     const kept = exchanges.filter((exchange) => !builtIn(exchange.name) && this.#addExchange(exchange));
     for (const exchange of kept) this.#addAlternate(exchange);
+    for (const { name } of BUILT_IN_EXCHANGES) this.#noteBuiltInAlternate(name);
     for (const queue of queues) this.#addQueue(queue);
     for (const binding of bindings) this.#addBinding(binding);
     for (const policy of this.#policies.flat()) {
@@ -73,6 +74,12 @@ export class TopologyImport {
       this.#notes.passesCheck(`the alternate of "${name}"`, { exchanges: { e: { type: 'fanout', ...options } } })
     )
       Object.assign(this.exchanges.get(name) as Entry, options);
+  }
+
+  #noteBuiltInAlternate(name: string): void {
+    // RabbitMQ applies no policy to the default exchange.
+    const [found] = name === '' ? [] : this.#settingsFor(name, ['exchanges'], (key) => key === 'alternate-exchange');
+    if (found) this.#notes.add(`exchange "${name}"`, `its alternate "${found[1]}" is left out, since it is built in`);
   }
 
   #addQueue(queue: Definitions['queues'][number]): void {

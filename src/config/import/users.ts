@@ -34,8 +34,10 @@ export function importUsers(definitions: Definitions, notes: Notes): object | un
     if (admin !== true && tags.some((tag) => /^(management|policymaker|monitoring)$/.test(tag)))
       notes.add(subject, 'it may not use the dashboard, which shows messages: admin: read in its role allows that');
   }
-  // Without the section, guest/guest could do anything.
-  return definitions.users.length === 0 ? undefined : { users, roles };
+  // Even if all its users are left out, the section stays: without it, guest/guest could do anything.
+  if (definitions.users.length > 0) return { users, roles };
+  notes.add('users', 'the export has none, so the gateway listens on loopback only, where guest/guest may do anything');
+  return undefined;
 }
 
 function rightsOf(user: string, { permissions, topic_permissions }: Definitions, notes: Notes): object | undefined {

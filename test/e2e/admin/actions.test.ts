@@ -238,3 +238,26 @@ test('messages are paged by position, whatever has been consumed meanwhile', asy
   expect(await (await request(gateway, `/api/queues/orders/body?position=${third}`)).text()).toBe('2');
   expect((await request(gateway, `/api/queues/orders/body?position=${first}`)).status).toBe(404);
 });
+
+test('a user whom the login service decides can be explained', async () => {
+  const gateway = await runGateway(`${ROLES}  http: { url: "http://127.0.0.1:1/", role: device }`);
+  const ask = async (topic) =>
+    (await request(gateway, '/api/explain', { topic, username: 'meter' }, basic('root', 'a'))).json();
+  expect(await ask('own/a')).toMatchObject({ queues: ['causeway.unrouted'] });
+  expect(await ask('other')).toMatchObject({ refusal: 'user meter may not publish to other' });
+});
+
+test('a set-aside message is explained as a replay would route it, with its bridge and without a check of rights', async () => {
+  const remote = await runGateway();
+  await api(remote, 'publish', { topic: 'f/1', payload: 'not JSON', retain: true });
+  const file = (when) => `${ROLES}  anonymous: { role: device }
+bridges: { plant: { url: "${remote.url('mqtt')}", subscribe: ["f/#"] } }
+rules: [{ name: r, from: plant, topic: "#", when: ${when}, exchange: "", routingKey: orders }]`;
+  const gateway = await runGateway(file('payload.x > 1'));
+  const ask = async (path) =>
+    (await request(gateway, `/api/queues/causeway.rejected/${path}`, undefined, basic('root', 'a'))).json();
+  await expect.poll(async () => (await ask('messages')).total).toBe(1);
+  gateway.reload(file(true));
+  const [{ position }] = (await ask('messages')).items;
+  expect(await ask(`explain?position=${position}`)).toMatchObject({ queues: ['orders'] });
+});

@@ -21,6 +21,7 @@ describe('queues', () => {
         matched: 3,
         rejected: 1,
         filtered: 0,
+        passed: 2,
         alarms: 0,
         keys: 0,
       },
@@ -152,4 +153,17 @@ test('the dashboard is served under a policy that allows nothing from elsewhere'
   const files = [...(await page.text()).matchAll(/(?:src|href)="([^#"]+)"/g)].map(([, name]) => name);
   expect(files).toContain('main.js');
   for (const name of files) expect([name, (await request(gateway, `/${name}`)).status]).toEqual([name, 200]);
+});
+
+test('a rule counts as passed only what it sends on', async () => {
+  const gateway = await runGateway(`
+queues: { all: { bindings: [{ exchange: amq.topic, key: "#" }] } }
+rules:
+  - { topic: t }
+  - { topic: t, dedupe: { within: 1h } }
+  - { topic: t, forEach: "\${payload}", onChange: {} }
+  - { topic: t, silence: { after: 1h } }`);
+  for (const payload of ['{"a":1,"b":1}', '{"a":1,"b":1}', '{"a":1,"b":2}', '{"a":1,"b":2}'])
+    await api(gateway, 'publish', { topic: 't', payload });
+  expect((await api(gateway, 'rules')).map(({ passed }) => passed)).toEqual([4, 2, 3, 0]);
 });

@@ -96,3 +96,17 @@ test('a file with a byte order mark is read, and a wrong one is named', () => {
   expect(() => parseDefinitions(Buffer.from('{"name":"x"}'))).toThrow('not an export');
   expect(() => parseDefinitions(Buffer.from('{"queues":[{}]}'))).toThrow('queues.0.name');
 });
+
+test('an export with no users says that guest is let in', () => {
+  const { auth, notes } = run({ queues: [{ name: 'q' }] });
+  expect([auth, notes]).toEqual([undefined, expect.stringMatching(/^users: the export has none.*guest/)]);
+});
+
+test("a policy's alternate for a built-in exchange is listed, also where the policy applies to others", () => {
+  const { exchanges, notes } = run({
+    exchanges: ['topic', 'rest'].map((name) => ({ name, type: 'fanout' })),
+    policies: [{ name: 'p', pattern: 'topic', definition: { 'alternate-exchange': 'rest' } }],
+  });
+  expect(exchanges.topic.alternateExchange).toBe('rest');
+  expect(notes).toContain('exchange "amq.topic": its alternate "rest" is left out');
+});
