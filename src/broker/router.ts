@@ -1,3 +1,4 @@
+import { appended } from '../message/appended.js';
 import { NO_FIELDS } from '../message/field-value.js';
 import { Message } from '../message/message.js';
 import { type Binding, bindingId, type Destination, Exchange } from './exchanges/exchange.js';
@@ -97,7 +98,7 @@ export class Router<Q extends Destination> {
     const trace = options?.trace;
     const counted = message && !trace ? 1 : 0;
     const walk = ++this.#walk;
-    const queues: Q[] = [];
+    let queues: Q[] | undefined;
     const exchanges = [first];
     first.visit = walk;
     const reach = (source: string, via: Step['via'], target: Q | Exchange<Q> | undefined, binding?: Binding<Q>) => {
@@ -107,7 +108,7 @@ export class Router<Q extends Destination> {
       if (trace?.({ via, source, kind, destination: target.name, binding }) === false || target.visit === walk) return;
       target.visit = walk;
       if (isExchange) exchanges.push(target);
-      else queues.push(target);
+      else queues = appended(queues, target);
     };
 
     for (const exchange of exchanges) {
@@ -124,15 +125,7 @@ export class Router<Q extends Destination> {
         }
         continue;
       }
-      const found: Binding<Q>[] = [];
-      if (message) {
-        exchange.matcher.match(message.routingKey, message, found);
-        if (options?.extraKeys?.length) matchExtraKeys(exchange, options.extraKeys, message, found);
-      } else {
-        for (const binding of exchange.bindings.values()) {
-          if ((subject as Pattern).mayMatch(binding, exchange)) found.push(binding);
-        }
-      }
+      const found = bindingsFor(exchange, subject, options?.extraKeys);
       for (const binding of found) {
         binding.routed += counted;
         reach(name, 'binding', binding.target, binding);
@@ -146,7 +139,7 @@ export class Router<Q extends Destination> {
         reach(name, 'alternate', this.exchanges.get(alternate));
       }
     }
-    return queues;
+    return queues ?? [];
   }
 
   /** A dry run of `route` that lists its steps, each once. */
@@ -186,21 +179,22 @@ export function dryRunRouter({ exchanges, queues, bindings }: Declarations): Rou
   return router;
 }
 
-/** Adds each binding at most once more, however many of the keys select it. */
-function matchExtraKeys<Q extends Destination>(
-  { spec, matcher }: Exchange<Q>,
-  keys: readonly string[],
-  message: Message,
-  found: Binding<Q>[],
-): void {
-  if (spec.type === 'fanout' || spec.type === 'headers') return;
-  const more = new Set<Binding<Q>>();
-  for (const key of keys) {
-    const selected: Binding<Q>[] = [];
-    matcher.match(key, message, selected);
-    for (const binding of selected) more.add(binding);
-  }
-  for (const binding of more) found.push(binding);
+function bindingsFor<Q extends Destination>(
+  exchange: Exchange<Q>,
+  subject: Message | Pattern,
+  extraKeys: readonly string[] | undefined,
+): readonly Binding<Q>[] {
+  if (!(subject instanceof Message)) return bindingsForPattern(exchange, subject);
+  const { spec, matcher } = exchange;
+  const found = matcher.match(subject.routingKey, subject);
+  if (!extraKeys?.length || spec.type === 'fanout' || spec.type === 'headers') return found;
+  const all = new Set(found);
+  for (const key of extraKeys) for (const binding of matcher.match(key, subject)) all.add(binding);
+  return [...all];
+}
+
+function bindingsForPattern<Q extends Destination>(exchange: Exchange<Q>, pattern: Pattern): Binding<Q>[] {
+  return [...exchange.bindings.values()].filter((binding) => pattern.mayMatch(binding, exchange));
 }
 
 function missing(kind: 'queue' | 'exchange', name: string): never {

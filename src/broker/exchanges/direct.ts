@@ -1,4 +1,3 @@
-import type { Message } from '../../message/message.js';
 import { SetMap } from '../set-map.js';
 import type { BindingSpec } from '../specs.js';
 import type { Matcher } from './matcher.js';
@@ -14,7 +13,7 @@ export class DirectMatcher<B extends BindingSpec> implements Matcher<B> {
     this.#byKey.remove(binding.key, binding);
   }
 
-  match(routingKey: string, _message: Message, found: B[]): void {
-    for (const binding of this.#byKey.get(routingKey) ?? []) found.push(binding);
+  match(routingKey: string): B[] {
+    return [...(this.#byKey.get(routingKey) ?? [])];
   }
 }

@@ -1,4 +1,3 @@
-import type { Message } from '../../message/message.js';
 import type { BindingSpec } from '../specs.js';
 import type { Matcher } from './matcher.js';
 
@@ -13,7 +12,7 @@ export class FanoutMatcher<B extends BindingSpec> implements Matcher<B> {
     this.#bindings.delete(binding);
   }
 
-  match(_routingKey: string, _message: Message, found: B[]): void {
-    for (const binding of this.#bindings) found.push(binding);
+  match(): B[] {
+    return [...this.#bindings];
   }
 }

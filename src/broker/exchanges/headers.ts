@@ -60,8 +60,8 @@ export class HeadersMatcher<B extends BindingSpec> implements Matcher<B> {
     }
   }
 
-  match(_routingKey: string, message: Message, found: B[]): void {
-    for (const binding of this.#unconditional) found.push(binding);
+  match(_routingKey: string, message: Message): B[] {
+    const found = [...this.#unconditional];
     const headers = message.properties.headers ?? NO_FIELDS;
     for (const [name, value] of headers) {
       const byValue = this.#byName.get(name);
@@ -69,6 +69,7 @@ export class HeadersMatcher<B extends BindingSpec> implements Matcher<B> {
       collect(byValue.get(PRESENT), headers, found);
       collect(byValue.get(fingerprint(value)), headers, found);
     }
+    return found;
   }
 
   #countFiledUnder([name, print]: Condition): number {

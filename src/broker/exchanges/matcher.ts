@@ -5,6 +5,6 @@ import type { BindingSpec } from '../specs.js';
 export interface Matcher<B extends BindingSpec> {
   add(binding: B): void;
   remove(binding: B): void;
-  /** Appends the bindings that select this message. A binding may be appended more than once. */
-  match(routingKey: string, message: Message, found: B[]): void;
+  /** The bindings that select this message. One may be listed more than once. */
+  match(routingKey: string, message: Message): readonly B[];
 }

@@ -1,4 +1,3 @@
-import type { Message } from '../../message/message.js';
 import { WordTrie } from '../../topic/word-trie.js';
 import type { BindingSpec } from '../specs.js';
 import type { Matcher } from './matcher.js';
@@ -14,7 +13,7 @@ export class TopicMatcher<B extends BindingSpec> implements Matcher<B> {
     this.#trie.remove(binding.key, binding);
   }
 
-  match(routingKey: string, _message: Message, found: B[]): void {
-    for (const binding of this.#trie.match(routingKey)) found.push(binding);
+  match(routingKey: string): readonly B[] {
+    return this.#trie.match(routingKey);
   }
 }
