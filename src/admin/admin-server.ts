@@ -116,7 +116,7 @@ export class AdminServer {
 
     const by = { by: login.username ?? 'anonymous', address: addressOf(request.socket) };
     const began = monitor.clock.precise();
-    const answering = handler({
+    const answer = await handler({
       // Browsers resolve the names `.` and `..` out of a path, however they are escaped.
       name: query.get('name') ?? decodeSegment(segment ?? ''),
       query: (schema) => readQuery(schema, query),
@@ -124,16 +124,14 @@ export class AdminServer {
       by,
       audit: (message, fields) => monitor.audit('info', message, { ...by, ...fields }),
     });
-    // What takes more than a turn is paced by the scheduler already.
-    const isPaced = answering instanceof Promise;
-    const answer = await answering;
     if (Buffer.isBuffer(answer)) {
       response.setHeader('content-disposition', 'attachment');
       return { type: 'application/octet-stream', body: answer };
     }
     const reply = json(answer);
-    // The dashboard asks less often the more its questions cost.
-    if (!isPaced) response.setHeader('server-timing', `work;dur=${(monitor.clock.precise() - began).toFixed(2)}`);
+    // The dashboard polls less often the longer its polls take.
+    if (request.method !== 'POST' && !route.isScan)
+      response.setHeader('server-timing', `work;dur=${(monitor.clock.precise() - began).toFixed(2)}`);
     return reply;
   }
 

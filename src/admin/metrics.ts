@@ -8,6 +8,9 @@ import type { CommitTimes } from './commit-times.js';
 import type { GatewayAccess } from './gateway-access.js';
 
 const PREFIX = 'causeway_';
+const SAMPLES_PER_STEP = 1000;
+/** The two lines that begin a family, and must not be repeated within it. */
+const HELP_AND_TYPE = /^.*\n.*\n/;
 const QUEUE_DROPS = ['refused', 'rejected', 'expired', 'maxlen', 'purged', 'damaged'] as const;
 
 interface Sample {
@@ -19,8 +22,8 @@ interface Sample {
 /** A name that ends in `_total` is a counter, and any other a gauge unless it says otherwise. */
 type Family = readonly [name: string, help: string, samples: number | readonly Sample[], type?: 'histogram'];
 
+/** The figures are read at one instant, and then written out over as many turns as it takes. */
 export async function renderMetrics(gateway: GatewayAccess, status: StatusAnswer, commits: CommitTimes) {
-  const registry = new Registry();
   const families = [
     ...clientFamilies(status),
     ...routingFamilies(gateway, status),
@@ -30,13 +33,24 @@ export async function renderMetrics(gateway: GatewayAccess, status: StatusAnswer
     ...bridgeFamilies(status),
     ...processFamilies(status, commits),
   ];
+  const parts: Buffer[] = [];
   for (const [suffix, help, samples, type = suffix.endsWith('_total') ? 'counter' : 'gauge'] of families) {
-    const name = PREFIX + suffix;
     const values = typeof samples === 'number' ? [{ value: samples }] : samples;
-    // The registry asks no more of a metric than this, and prom-client's own classes cannot take finished counts.
-    registry.registerMetric({ name, get: () => ({ name, help, type, values }) } as unknown as Metric);
+    for (let at = 0; at === 0 || at < values.length; at += SAMPLES_PER_STEP) {
+      const step = values.slice(at, at + SAMPLES_PER_STEP);
+      await gateway.broker.monitor.scheduler.run('send', [step.length].values());
+      const text = await render({ name: PREFIX + suffix, help, type, values: step });
+      parts.push(Buffer.from(at === 0 ? text : text.replace(HELP_AND_TYPE, '')));
+    }
   }
-  return { type: registry.contentType, body: await registry.metrics() };
+  return { type: Registry.PROMETHEUS_CONTENT_TYPE, body: Buffer.concat(parts) };
+}
+
+function render(metric: { name: string; help: string; type: string; values: readonly Sample[] }): Promise<string> {
+  const registry = new Registry();
+  // The registry asks no more of a metric than this, and prom-client's own classes cannot take finished counts.
+  registry.registerMetric({ name: metric.name, get: () => metric } as unknown as Metric);
+  return registry.metrics();
 }
 
 function clientFamilies({ mqtt, amqp }: StatusAnswer): Family[] {

@@ -49,6 +49,8 @@ type Handler = (call: Call) => object | Promise<object>;
 
 interface Route {
   readonly get?: Handler;
+  /** Its `get` reads the disk at length, and the dashboard does not poll it. */
+  readonly isScan?: boolean;
   /** A POST that changes nothing. */
   readonly post?: Handler;
   /** A POST that needs the right to act. */
@@ -127,7 +129,7 @@ export function apiRoutes(gateway: GatewayAccess, startedAt: number): Routes {
         return { consumer };
       }),
 
-      devices: { get: ({ query }) => findDevices(gateway, query(DEVICES_QUERY)) },
+      devices: { get: ({ query }) => monitor.scheduler.run('send', findDevices(gateway, query(DEVICES_QUERY))) },
       'devices/NAME': { get: ({ name }) => deviceOf(name) },
       'devices/NAME/kick': action('device kicked', (id) => {
         if (!gateway.mqtt.kick(deviceOf(id).clientId)) throw new HttpError(409, `device '${id}' is not connected`);
@@ -139,7 +141,7 @@ export function apiRoutes(gateway: GatewayAccess, startedAt: number): Routes {
         return { clientId, subscriptions, queued };
       }),
 
-      retained: { get: ({ query }) => listRetained(gateway, query(RETAINED_QUERY)) },
+      retained: { isScan: true, get: ({ query }) => listRetained(gateway, query(RETAINED_QUERY)) },
       'retained/NAME': { get: ({ name, query }) => showRetained(gateway, name, query(RETAINED_QUERY).bodyBytes) },
       'retained/NAME/body': { get: ({ name }) => retainedAt(gateway, name).payload },
       'retained/NAME/delete': action('retained messages deleted', (filter) =>
@@ -169,7 +171,10 @@ export function apiRoutes(gateway: GatewayAccess, startedAt: number): Routes {
           return replays.run(request, audit);
         },
       },
-      'replay/NAME': { get: ({ name }) => gateway.groups(SET_ASIDE_QUEUE.safeParse(name).data ?? notFound()) },
+      'replay/NAME': {
+        isScan: true,
+        get: ({ name }) => gateway.groups(SET_ASIDE_QUEUE.safeParse(name).data ?? notFound()),
+      },
 
       retire: {
         async act({ body, audit }) {

@@ -8,13 +8,14 @@ import {
   formatRate,
 } from '../admin/dashboard/format.js';
 import { type LiveQueue, Sampler, type Snapshot } from '../admin/dashboard/snapshot.js';
-import { troublesOf } from '../admin/dashboard/troubles.js';
+import { type Trouble, troublesOf } from '../admin/dashboard/troubles.js';
 import type { GatewayClient } from './gateway-client.js';
 import { labelled, type OutputOptions, paint, print, printable, table } from './terminal.js';
 import { sleep } from './timers.js';
 
 /** Rates come from two readings this far apart. */
 const SAMPLE_MS = 1000;
+const MAX_TROUBLES_SHOWN = 20;
 
 export async function showStatus(client: GatewayClient, options: OutputOptions): Promise<void> {
   const sampler = new Sampler((path) => client.ask(path));
@@ -49,12 +50,20 @@ function describe(url: string, snapshot: Snapshot): string[] {
     ...describeCounts('Limits', status.limitHits),
     '',
     ...describeQueues(queues),
-    ...troublesOf(snapshot).flatMap(({ tone, text, command }, index) => [
-      ...(index === 0 ? [''] : []),
+    ...describeTroubles(troublesOf(snapshot)),
+  ];
+}
+
+function describeTroubles(troubles: readonly Trouble[]): string[] {
+  if (troubles.length === 0) return [];
+  const lines = troubles
+    .slice(0, MAX_TROUBLES_SHOWN)
+    .flatMap(({ tone, text, command }) => [
       paint(tone === 'bad' ? 'red' : 'yellow', text.split('\n').map(printable).join('\n    ')),
       ...(command === undefined ? [] : [`    ${printable(command)}`]),
-    ]),
-  ];
+    ]);
+  const more = troubles.length - MAX_TROUBLES_SHOWN;
+  return ['', ...lines, ...(more > 0 ? [`And ${formatCount(more)} more, which --json lists.`] : [])];
 }
 
 function describeCounts(label: string, counts: Counts): string[] {

@@ -174,3 +174,12 @@ rules: [{ name: once, topic: t, dedupe: { within: 1h } }]`);
   await shows('.node.busy b').toEqual(['once']);
   expect(await page.locator('.wire.busy').count()).toBe(0);
 });
+
+test('the overview lists a hundred troubles, and counts the rest', async () => {
+  const queues = Array.from({ length: 150 }, (_, n) => `q${n}: { bindings: [{ exchange: amq.fanout }] }`);
+  const gateway = await runGateway(`queues: { ${queues.join(', ')} }`);
+  await api(gateway, 'publish', { exchange: 'amq.fanout' });
+  const { shows } = await open(gateway);
+  await shows('summary.plain').toEqual(['144 more, of which the worst 94 are listed']);
+  await shows('.trouble').toHaveLength(100);
+});

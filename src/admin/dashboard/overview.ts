@@ -19,6 +19,7 @@ import { type Trouble, troublesOf } from './troubles.js';
 import type { View } from './view.js';
 
 const MAX_UNFOLDED = 6;
+const MAX_LISTED = 100;
 
 export class Overview implements View {
   readonly title = 'Overview';
@@ -55,9 +56,10 @@ export class Overview implements View {
     const calm = Number.isNaN(snapshot.perSecond.in) ? 'Waiting for figures…' : 'Nothing needs attention';
     setText(this.#verdict, troubles.length > 0 ? 'What is wrong' : calm);
     this.#troubles.show(troubles.slice(0, MAX_UNFOLDED));
-    this.#moreTroubles.show(troubles.slice(MAX_UNFOLDED));
+    this.#moreTroubles.show(troubles.slice(MAX_UNFOLDED, MAX_LISTED));
     this.#more.hidden = troubles.length <= MAX_UNFOLDED;
-    setText(this.#moreLabel, `${formatCount(Math.max(troubles.length - MAX_UNFOLDED, 0))} more`);
+    const listed = troubles.length > MAX_LISTED ? `, of which the worst ${MAX_LISTED - MAX_UNFOLDED} are listed` : '';
+    setText(this.#moreLabel, `${formatCount(Math.max(troubles.length - MAX_UNFOLDED, 0))} more${listed}`);
     this.#tiles.show(tilesOf(snapshot));
     this.#graph.show(snapshot, troubles);
     if (Number.isNaN(snapshot.perSecond.in)) this.#throughput.blank();

@@ -261,3 +261,13 @@ rules: [{ name: r, from: plant, topic: "#", when: ${when}, exchange: "", routing
   const [{ position }] = (await ask('messages')).items;
   expect(await ask(`explain?position=${position}`)).toMatchObject({ queues: ['orders'] });
 });
+
+test('status lists the worst troubles and counts the rest, and its JSON has them all', async () => {
+  const queues = Array.from({ length: 25 }, (_, n) => `q${n}: { bindings: [{ exchange: amq.fanout }] }`);
+  const { run, json } = await operate(`queues: { ${queues.join(', ')} }`);
+  await run('publish', 'key', '--exchange', 'amq.fanout');
+  const { stdout } = await run('status');
+  expect(stdout.match(/has no consumer/g)).toHaveLength(20);
+  expect(stdout).toContain('And 5 more');
+  expect((await json('status')).troubles).toHaveLength(25);
+});

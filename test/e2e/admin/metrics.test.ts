@@ -57,3 +57,16 @@ test('an upstream outage shows in the outbox metrics, but the gateway stays read
   expect((await request(gateway, '/readyz')).status).toBe(200);
   expect(JSON.stringify(await api(gateway, 'status'))).not.toContain('hunter2');
 });
+
+test('with many queues, each family is announced once and has a sample for every queue', async () => {
+  const names = Array.from({ length: 1100 }, (_, n) => `q${n}`);
+  const gateway = await runGateway(`queues: { ${names.map((name) => `${name}: {}`).join(', ')} }`);
+  const lines = (await (await request(gateway, '/metrics')).text()).split('\n');
+  const count = (start) => lines.filter((line) => line.startsWith(start)).length;
+  expect(new Set(lines).size).toBe(lines.length);
+  expect(
+    ['# TYPE causeway_queue_depth ', 'causeway_queue_depth{queue="q', 'causeway_queue_dropped_total{queue="q'].map(
+      count,
+    ),
+  ).toEqual([1, 1100, 6600]);
+});
