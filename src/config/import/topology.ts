@@ -16,6 +16,10 @@ const UNITS = Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, 
 const QUEUE_POLICY_KEY =
   /^(message-ttl|expires|max-length(-bytes)?|overflow|dead-letter-(exchange|routing-key)|delivery-limit|consumer-timeout|delayed-retry-(type|min|max))$/;
 
+const INTERNAL_ADVICE =
+  'RabbitMQ exports no internal exchange. To keep its bindings, add it to the export\'s "exchanges" with its "name", ' +
+  '"type" and "internal": true, and import again';
+
 /** The exchanges and queues of one virtual host, with their bindings and policies, as sections of the file. */
 export class TopologyImport {
   readonly exchanges: Entries = new Map();
@@ -38,6 +42,7 @@ export class TopologyImport {
     for (const exchange of kept) this.#addAlternate(exchange);
     for (const { name } of BUILT_IN_EXCHANGES) this.#noteBuiltInAlternate(name);
     for (const queue of queues) this.#addQueue(queue);
+    for (const name of unlistedExchanges(exchanges, bindings)) notes.add(`exchange "${name}"`, INTERNAL_ADVICE);
     for (const binding of bindings) this.#addBinding(binding);
     for (const policy of this.#policies.flat()) {
       const problem = this.#used.has(policy)
@@ -125,7 +130,8 @@ export class TopologyImport {
     if (target === undefined) rest.delete('x-dead-letter-routing-key');
     for (const [name, value] of rest) {
       const option = OPTIONS.get(name);
-      if (!option || value === -1 || (option === 'deadLetterExchange' && isDangling)) continue;
+      // No option can say -1 or an explicit false, with which clients go on redeclaring the queue.
+      if (!option || value === -1 || value === false || (option === 'deadLetterExchange' && isDangling)) continue;
       options[option] = DURATIONS.includes(option) ? asDuration(value) : value;
       rest.delete(name);
     }
@@ -148,11 +154,22 @@ export class TopologyImport {
     const entry = (kind === 'queue' ? this.queues : this.exchanges).get(destination);
     const type = this.#typeOf(source);
     if (source === '') return;
+    if (kind === 'exchange' && builtIn(destination)) {
+      this.#notes.add(subject, 'left out, since only a client can bind a built-in exchange to another');
+      return;
+    }
     if (!entry || !type) {
       this.#notes.add(subject, `left out, since this file does not declare "${entry ? source : destination}"`);
       return;
     }
     const { 'x-match': match, ...headers } = given;
+    for (const [header, value] of Object.entries(headers)) {
+      if (value === 'undefined')
+        this.#notes.add(
+          subject,
+          `if its header ${header} had no value, which RabbitMQ exports as "undefined", write null`,
+        );
+    }
     const selector =
       type === 'headers' ? { headers, ...(match !== undefined && { match }) } : type !== 'fanout' && { key };
     const binding = { exchange: source, ...selector };
@@ -202,6 +219,14 @@ export class TopologyImport {
     const own = names.filter((name) => this.exchanges.has(name as string));
     return Object.fromEntries(own.map((name) => [name, { type: this.#typeOf(name) }]));
   }
+}
+
+/** Those that bindings name, and the export does not describe. */
+function unlistedExchanges(exchanges: Definitions['exchanges'], bindings: Definitions['bindings']): string[] {
+  const listed = new Set(exchanges.map(({ name }) => name));
+  return bindings
+    .flatMap(({ source, destination, destination_type: kind }) => (kind === 'queue' ? source : [source, destination]))
+    .filter((name) => !listed.has(name) && !builtIn(name));
 }
 
 function builtIn(name: unknown) {

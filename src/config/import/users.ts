@@ -29,7 +29,10 @@ export function importUsers(definitions: Definitions, notes: Notes): object | un
     users.set(name, user);
     roles.set(name, role);
     if (name === 'guest')
-      notes.add(subject, 'it is not bound to this machine here: remove it before you open a listener');
+      notes.add(
+        subject,
+        'RabbitMQ lets it in from its own machine only, and Causeway from anywhere: remove it before you open a listener',
+      );
     if (Object.keys(limits).length > 0) notes.add(subject, 'its limits are left out');
     if (admin !== true && tags.some((tag) => /^(management|policymaker|monitoring)$/.test(tag)))
       notes.add(subject, 'it may not use the dashboard, which shows messages: admin: read in its role allows that');

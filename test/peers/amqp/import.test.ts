@@ -15,7 +15,7 @@ async function declare(channel) {
   await channel.assertExchange('hidden', 'fanout', { internal: true });
   await channel.assertQueue('jobs', { maxPriority: 5, maxLength: 1000 });
   await channel.assertQueue('orders', { arguments: { 'x-queue-type': 'quorum' } });
-  await channel.assertQueue('dead');
+  await channel.assertQueue('dead', { arguments: { 'x-single-active-consumer': false } });
   await channel.assertQueue('scratch', { durable: false });
 }
 
@@ -39,6 +39,7 @@ test('what RabbitMQ exports passes check, and its backends log in and redeclare 
   await source.assertQueue('log', { arguments: { 'x-queue-type': 'stream' } });
   await source.bindQueue('jobs', 'events', 'job.*');
   await source.bindQueue('dead', 'dead', '');
+  await source.bindQueue('dead', 'hidden', '');
   await source.bindExchange('sorted', 'events', '#.order');
   await source.bindQueue('orders', 'sorted', '', { 'x-match': 'any', size: 3, zip: '0150' });
 
@@ -46,7 +47,13 @@ test('what RabbitMQ exports passes check, and its backends log in and redeclare 
   writeFileSync(join(cwd, 'definitions.json'), await control('export_definitions', '-'));
   const { status, stderr } = runCli(['import', 'definitions.json', '-o', 'causeway.yaml'], { cwd });
   expect(status, stderr).toBe(0);
-  for (const left of ['queue "log"', 'queue-version', 'user "guest"', 'virtual host "/"'])
+  for (const left of [
+    'queue "log"',
+    'queue-version',
+    'exchange "hidden": RabbitMQ exports no',
+    'user "guest"',
+    'virtual host "/"',
+  ])
     expect(stderr).toContain(left);
   expect(runCli(['check', '--strict'], { cwd }).status).toBe(0);
   const yaml = readFileSync(join(cwd, 'causeway.yaml'), 'utf8');

@@ -110,3 +110,29 @@ test("a policy's alternate for a built-in exchange is listed, also where the pol
   expect(exchanges.topic.alternateExchange).toBe('rest');
   expect(notes).toContain('exchange "amq.topic": its alternate "rest" is left out');
 });
+
+test('an internal exchange, which RabbitMQ does not export, is named, and carries over once it is added', () => {
+  const definitions = {
+    queues: [{ name: 'q' }],
+    bindings: [
+      { source: 'amq.topic', destination: 'hidden', destination_type: 'exchange', routing_key: '#' },
+      { source: 'hidden', destination: 'q', destination_type: 'queue' },
+    ],
+  };
+  expect(run(definitions).notes.match(/exchange "[^"]*": RabbitMQ exports no internal/g)).toEqual([
+    'exchange "hidden": RabbitMQ exports no internal',
+  ]);
+  expect(run({ ...definitions, exchanges: [{ name: 'hidden', type: 'fanout', internal: true }] })).toMatchObject({
+    exchanges: { hidden: { internal: true, bindings: [{ exchange: 'amq.topic', key: '#' }] } },
+    queues: { q: { bindings: [{ exchange: 'hidden' }] } },
+  });
+});
+
+test('an explicit false stays an argument, and a header that may have had no value is listed', () => {
+  const { queues, notes } = run({
+    queues: [{ name: 'q', arguments: { 'x-single-active-consumer': false } }],
+    bindings: [{ source: 'amq.headers', destination: 'q', destination_type: 'queue', arguments: { n: 'undefined' } }],
+  });
+  expect(queues.q.arguments).toEqual({ 'x-single-active-consumer': false });
+  expect(notes).toContain('if its header n had no value');
+});
