@@ -3,7 +3,7 @@ import { request as httpsRequest, type RequestOptions } from 'node:https';
 import { json } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import { SCHEMES } from '../net/listener-options.js';
-import { readConfig, readOptionFile } from './options.js';
+import { readListeners, readOptionFile } from './options.js';
 import { after } from './timers.js';
 
 const ANSWER_TIMEOUT_MS = 10_000;
@@ -93,7 +93,7 @@ export class GatewayClient {
 }
 
 async function configuredUrl(command: Command): Promise<string> {
-  const { listeners } = await readConfig(command).catch((error: Error) => {
+  const listeners = await readListeners(command).catch((error: Error) => {
     throw new Error(`${error.message}\nWith --url, the configuration is not read.`);
   });
   const candidates = listeners.filter(({ scheme }) => SCHEMES[scheme].protocol === 'http');

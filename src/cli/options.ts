@@ -43,3 +43,8 @@ export async function readConfig(command: Command): Promise<Config> {
   const { loadConfig } = await import('../config/load.js');
   return loadConfig(configPath(command), ['auth', 'upstream', 'bridges']);
 }
+
+export async function readListeners(command: Command): Promise<Config['listeners']> {
+  const { loadListeners } = await import('../config/load.js');
+  return loadListeners(configPath(command));
+}

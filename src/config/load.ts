@@ -45,7 +45,17 @@ export function defaultFile(): string | undefined {
  * @throws ConfigError
  */
 export function loadConfig(path = defaultFile(), unused: readonly (keyof Settings)[] = []): Config {
-  return path === undefined ? parseConfig({}) : accept(draftFile(path), unused);
+  const isUnused = (setting: string) => unused.some((section) => setting.startsWith(`${section}.`));
+  return path === undefined ? parseConfig({}) : accept(draftFile(path), isUnused);
+}
+
+/**
+ * Where a gateway that runs this file listens. It may run an older version, so only errors that bear on the addresses count.
+ * @throws ConfigError
+ */
+export function loadListeners(path = defaultFile()): Config['listeners'] {
+  const isHarmless = (setting: string) => /^(?!listeners)\w+[.[]|^listeners\[\d+\]\.(cert|key|ca)$/.test(setting);
+  return (path === undefined ? parseConfig({}) : accept(draftFile(path), isHarmless)).listeners;
 }
 
 /**
@@ -103,9 +113,8 @@ export function draft(
   return { settings, config, report };
 }
 
-function accept({ config, report }: Draft, unused: readonly string[] = []): Config {
+function accept({ config, report }: Draft, isHarmless?: (setting: string) => boolean): Config {
   const errors = report.problems.filter(({ severity }) => severity === 'error');
-  if (errors.some(({ path }) => !unused.some((section) => path.startsWith(`${section}.`))))
-    throw new ConfigError(errors);
+  if (errors.some(({ path }) => !isHarmless?.(path))) throw new ConfigError(errors);
   return config;
 }

@@ -80,6 +80,8 @@ function parseCsv(name: string, whole: string, key: string | undefined): Mapping
   const columns = header?.cells ?? invalid(`${name} is empty: its first row must name the columns`);
   const twice = columns.find((column, at) => column && columns.indexOf(column) < at);
   if (twice) invalid(`${name} has two columns named "${twice}"`);
+  if (columns.filter(Boolean).length === 1 && lines.some(({ cells }) => cells.filter(Boolean).length > 1))
+    invalid(`${header?.place} of ${name} names only one of its columns: if it is a title, remove it`);
   const column = key ?? (columns[0] as string);
   if (!columns.includes(column))
     throw new SettingError(`${name} has no column "${column}"`, { name: column, known: columns });

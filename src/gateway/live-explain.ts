@@ -5,6 +5,7 @@ import type { Rights } from '../auth/login.js';
 import { ANONYMOUS, toPrincipal } from '../auth/policy.js';
 import { UNROUTED_QUEUE } from '../broker/specs.js';
 import type { DevicePublish } from '../message/device-publish.js';
+import { isSystemTopic } from '../topic/filter.js';
 import { explain } from './explain.js';
 import type { Parts } from './parts.js';
 
@@ -36,7 +37,7 @@ export function explainLive(parts: Parts, asked: DevicePublish, wasAccepted = fa
   const client = { ...asked.client, username: sender.username };
   const publish = { ...asked, client };
   const assumptions = sender.assumption === undefined ? [] : [sender.assumption];
-  const refusal = sender.refusal ?? (sender.rights && denialOf(sender.rights, publish));
+  const refusal = wasAccepted ? undefined : denialOf(sender, publish);
   if (refusal !== undefined) {
     return [publish, { topic, refusal, rules: [], queues: [], subscriberCount: 0, subscribers: [], assumptions }];
   }
@@ -85,7 +86,9 @@ function senderOf({ auth }: Parts, { client: { id, username } }: DevicePublish):
   return { username, refusal: `the configuration has no user ${username}` };
 }
 
-function denialOf(rights: Rights, { client, topic, properties }: DevicePublish): string | undefined {
+function denialOf({ rights, refusal }: Sender, { client, topic, properties }: DevicePublish): string | undefined {
+  if (isSystemTopic(topic)) return 'no client may publish under $SYS';
+  if (!rights) return refusal;
   const who = client.username === undefined ? 'an anonymous client' : `user ${client.username}`;
   const responseTopic = properties?.responseTopic;
   if (!rights.mayPublish(topic)) return `${who} may not publish to ${topic}`;

@@ -3,10 +3,12 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import amqplib from 'amqplib';
 import { expect, test } from 'vitest';
+import { loadListeners } from '../../../src/config/load.js';
 import { ALARMS, api, request } from '../../support/admin.js';
 import { amqpChannel, bodies, drain, mqttClient } from '../../support/clients.js';
 import { runCommand } from '../../support/command.js';
 import { basic } from '../../support/credentials.js';
+import { tempDirectory } from '../../support/directory.js';
 import { runGateway, writeConfig } from '../../support/gateway.js';
 
 const ROLES = `
@@ -270,4 +272,21 @@ test('status lists the worst troubles and counts the rest, and its JSON has them
   expect(stdout.match(/has no consumer/g)).toHaveLength(20);
   expect(stdout).toContain('And 5 more');
   expect((await json('status')).troubles).toHaveLength(25);
+});
+
+test('a test publish under $SYS is denied, as a real one is', async () => {
+  const gateway = await runGateway();
+  const publish = { topic: '$SYS/broker/uptime', payload: '1', retain: true };
+  expect(await api(gateway, 'explain', publish)).toMatchObject({ refusal: 'no client may publish under $SYS' });
+  expect((await request(gateway, '/api/publish', publish)).status).toBe(422);
+});
+
+test('a command finds the gateway although its file has errors that do not bear on its address', async () => {
+  const gateway = await runGateway();
+  const listeners = `[${gateway.url('http')}, { url: "mqtts://127.0.0.1:0", cert: unreadable.pem, key: unreadable.key }]`;
+  const file = join(tempDirectory(), 'causeway.yaml');
+  writeFileSync(file, `listeners: ${listeners}\nqueues: { q: { maxLenght: 1 } }\nrules: [{ when: "" }]`);
+  expect((await runCommand(['consumers', '-c', file])).stdout).toContain('No AMQP client consumes.');
+  writeFileSync(file, `listener: ${listeners}`);
+  expect(() => loadListeners(file)).toThrow('did you mean listeners?');
 });
