@@ -6,13 +6,13 @@ import type { Scheduler } from '../monitor/scheduler.js';
 import type { Command } from './downlink/command.js';
 import { decodePublication, encodePublication, type Publication, sizeOfPublication } from './publication.js';
 import type { Session } from './session/session.js';
-import { SharedSubscription, type Subscriptions } from './session/subscriptions.js';
+import { type Match, SharedSubscription, type Subscriptions } from './session/subscriptions.js';
 
 /** So many copies can be made within one turn. */
 const MAX_COPIES_AT_ONCE = 2000;
 
 /** Copies made between two commits, which bounds how long one takes to prepare. */
-const COPIES_PER_COMMIT = 2000;
+const COPIES_PER_COMMIT = 1000;
 
 /** From this backlog on, those who have added to it wait. */
 const HOLD_BACK_COUNT = 8;
@@ -93,10 +93,12 @@ export class Broadcasts {
     return audience * (1 + this.pending.length) > MAX_COPIES_AT_ONCE;
   }
 
-  add(given: Omit<Broadcast, 'serial'>): void {
+  /** `matches` are its subscriptions. They are looked up again for one that has to wait for another. */
+  add(given: Omit<Broadcast, 'serial'>, matches: readonly Match<Session>[]): void {
     while (this.#bytes > MAX_BYTES) this.#step();
     const broadcast = { ...given, serial: ++this.serial };
     const { serial, publication, publisher, audience, retainedSerial, isKept, command } = broadcast;
+    if (this.pending.length === 0) this.#steps = visit(matches);
     this.#push(broadcast);
     command?.expect();
     if (isStored(broadcast)) {
@@ -159,7 +161,7 @@ export class Broadcasts {
   /** Returns about how many copies it made. */
   #step(): number {
     const oldest = this.pending[0] as Broadcast;
-    this.#steps ??= this.#visit(oldest);
+    this.#steps ??= visit(this.#index.matching(oldest.publication.topic));
     const step = this.#steps.next();
     if (!step.done) return step.value;
     this.#steps = undefined;
@@ -169,14 +171,13 @@ export class Broadcasts {
     this.#finished(oldest);
     return 1;
   }
+}
 
-  *#visit({ publication }: Broadcast): Generator<number> {
-    const matches = this.#index.matching(publication.topic);
-    yield matches.length / 100;
-    for (const match of matches) {
-      // A shared subscription had its copy at once.
-      yield match instanceof SharedSubscription ? 0 : 0.05 + match.session.catchUp();
-    }
+function* visit(matches: readonly Match<Session>[]): Generator<number> {
+  yield matches.length / 100;
+  for (const match of matches) {
+    // A shared subscription had its copy at once.
+    yield match instanceof SharedSubscription ? 0 : 0.05 + match.session.catchUp();
   }
 }
 

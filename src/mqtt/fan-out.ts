@@ -64,7 +64,7 @@ export class FanOut implements MessageSource {
   handOut(handout: Handout, matches: readonly Match<Session>[], publisher?: Session): readonly Recipient<Session>[] {
     const { publication, command, retainedSerial } = handout;
     const isBroadcast = this.broadcasts.isNeededFor(matches.length);
-    const first = isBroadcast ? matches.filter((match) => match instanceof SharedSubscription) : matches;
+    const first = isBroadcast ? this.index.sharedAmong(matches) : matches;
     const recipients = recipientsOf(first, publication, publisher, retainedSerial);
     const away = recipients.reduce((sum, { session }) => sum + Number(!session.isOnline), 0);
     for (const recipient of recipients) {
@@ -72,7 +72,7 @@ export class FanOut implements MessageSource {
       this.#offer(handout, recipient, recipient.session.isOnline ? recipients.length : away);
     }
     this.#broker.monitor.scheduler.charge(command ? 'move' : 'ingest', matches.length * COPY_COST);
-    if (isBroadcast) this.broadcasts.add({ ...handout, audience: matches.length });
+    if (isBroadcast) this.broadcasts.add({ ...handout, audience: matches.length }, matches);
     else this.#keepIfNowhere(handout);
     command?.release();
     return recipients;

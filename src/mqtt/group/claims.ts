@@ -68,7 +68,7 @@ export class Claims {
     this.#sessions = sessions;
     this.#peers = peers;
     this.#caughtUp = caughtUp;
-    for (const { record } of sessions.byId.values()) this.observe(record.claim?.at ?? 0);
+    for (const { record } of sessions.byId.values()) this.observe(record.claimedAt ?? 0);
   }
 
   get hasPulls(): boolean {
@@ -81,9 +81,10 @@ export class Claims {
 
   /** For a session that is older than the group, its last connect or disconnect counts as its claim. */
   of({ record }: Session): Claim {
-    const since = record.claim ? 0 : this.#monitor.clock.toWall(record.since);
-    record.claim ??= { at: since, ownedSince: since };
-    return { id: record.id, principal: record.principal, isClean: !record.isPersistent, ...record.claim };
+    record.claimedAt ??= this.#monitor.clock.toWall(record.since);
+    record.ownedSince ??= record.claimedAt;
+    const { id, principal, isPersistent, claimedAt, ownedSince } = record;
+    return { id, principal, isClean: !isPersistent, at: claimedAt, ownedSince };
   }
 
   current(id: string): Claim | undefined {

@@ -93,7 +93,8 @@ export class HandOver {
     this.#offered.delete(session);
     if (isUnsettled) this.transfer.recorded.start(session);
     else this.transfer.recorded.stop(session);
-    record.claim = { at: claim.at, ownedSince: Math.min(claim.ownedSince, record.claim?.ownedSince ?? Infinity) };
+    record.claimedAt = claim.at;
+    record.ownedSince = Math.min(claim.ownedSince, record.ownedSince ?? Infinity);
     record.awaitedFrom = undefined;
     this.#services.sessions.save(session);
     return isPlaceholder;

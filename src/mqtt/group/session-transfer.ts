@@ -99,7 +99,7 @@ export class SessionTransfer {
 
   /** Starts to collect the commands of a session that is still on the gateway `from`. */
   collect({ at, ownedSince, filters, ...fields }: Offer, from: string): void {
-    const state = { since: this.#broker.monitor.clock.now(), claim: { at, ownedSince }, awaitedFrom: from };
+    const state = { since: this.#broker.monitor.clock.now(), claimedAt: at, ownedSince, awaitedFrom: from };
     let session = this.#sessions.byId.get(fields.id);
     if (!session) {
       session = this.#create({ ...fields, ...state });
@@ -203,9 +203,9 @@ export class SessionTransfer {
     { record, filters, marks, overlapFrom, done }: Head,
     messages: readonly Waiting[],
   ): void {
-    const claim = local?.record.claim ?? record.claim;
+    const { claimedAt, ownedSince } = local?.record ?? record;
     const collected = local ? this.#remove(local) : [];
-    const session = this.#create({ ...record, claim });
+    const session = this.#create({ ...record, claimedAt, ownedSince });
     const mailbox = session.mailbox as Mailbox;
     const { receipts, ...positions } = marks;
     for (const { sequence, id, isReleased, publication } of messages) {

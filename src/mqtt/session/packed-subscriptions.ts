@@ -17,6 +17,6 @@ export function pack<S>(all: Map<string, Subscription<S>>): PackedSubscriptions<
 export function unpack<S>(all: PackedSubscriptions<S>): Map<string, Subscription<S>> {
   if (all instanceof Map) return all;
   const byFilter = new Map<string, Subscription<S>>();
-  for (const one of Array.isArray(all) ? all : [all]) byFilter.set(one.request.topic, one);
+  for (const one of Array.isArray(all) ? all : [all]) byFilter.set(one.topic, one);
   return byFilter;
 }

@@ -113,8 +113,8 @@ export class RetainedFeed {
   }
 
   /** Sends a topic's retained message out of turn, if the subscription is still owed it. */
-  bringForward(request: FilterRequest, topic: string): void {
-    const scan = this.#scans.get(request.topic);
+  bringForward(filter: string, topic: string): void {
+    const scan = this.#scans.get(filter);
     if (!scan || hasPassed(scan, topic) || scan.ahead?.has(topic)) return;
     const message = this.#stores.retained.get(topic);
     if (message && this.#isOwed(scan, message) && this.#send(scan, message)) {
@@ -124,8 +124,8 @@ export class RetainedFeed {
   }
 
   /** The retained message with the serial `last` is not kept for the client, so the scan owes it in place of the old. */
-  miss(request: FilterRequest, last: number): void {
-    const scan = this.#scans.get(request.topic);
+  miss(filter: string, last: number): void {
+    const scan = this.#scans.get(filter);
     if (!scan) return;
     const first = scan.missed?.first ?? last;
     scan.missed = { first, last };

@@ -24,7 +24,8 @@ export interface SessionRecord {
   leftBecause: string | undefined;
   silentMs: number | undefined;
   /** In a group of gateways: when this one claimed the client id, and when its user first had it. */
-  claim?: { readonly at: number; readonly ownedSince: number } | undefined;
+  claimedAt?: number | undefined;
+  ownedSince?: number | undefined;
   /** It only collects commands for a session that is still on the gateway with this id. */
   awaitedFrom?: string | undefined;
 }

@@ -14,7 +14,7 @@ import { type FeedOwner, type FeedStores, RetainedFeed } from './retained-feed.j
 import { SendQueue, type SendQueueOwner } from './send-queue.js';
 import type { SessionQuota } from './session-quota.js';
 import type { SessionRecord } from './session-record.js';
-import { filterOf, type Subscriber, type Subscription, type Subscriptions } from './subscriptions.js';
+import { type Subscriber, Subscription, type Subscriptions } from './subscriptions.js';
 
 /** A client that subscribes to exactly this topic is told there how many messages it has missed. */
 const MISSED_TOPIC = '$SYS/causeway/missed';
@@ -202,7 +202,7 @@ export class Session implements SendQueueOwner, FeedOwner, Subscriber {
   restore(request: FilterRequest): void {
     const all = unpack(this.#subscriptions);
     const old = all.get(request.topic);
-    const subscription = { session: this, request, filter: filterOf(request.topic) as string };
+    const subscription = new Subscription<Session>(this, request);
     if (old) this.#stores.index.remove(old);
     else this.#charge(request.topic, 1);
     all.set(request.topic, subscription);
@@ -301,12 +301,12 @@ export class Session implements SendQueueOwner, FeedOwner, Subscriber {
     this.connection?.close(Reason.quotaExceeded, 'does not keep up');
   }
 
-  prepareFor(request: FilterRequest, topic: string): void {
-    this.#retainedFeed?.bringForward(request, topic);
+  prepareFor(filter: string, topic: string): void {
+    this.#retainedFeed?.bringForward(filter, topic);
   }
 
-  missRetained(request: FilterRequest, serial: number): void {
-    this.#retainedFeed?.miss(request, serial);
+  missRetained(filter: string, serial: number): void {
+    this.#retainedFeed?.miss(filter, serial);
   }
 
   drained(): void {

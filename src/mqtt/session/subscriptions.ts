@@ -21,15 +21,39 @@ export interface Subscriber {
   /** Takes its part of the broadcasts under way, which are older than any new message. */
   catchUp(): void;
   /** A live message must not overtake the retained one of its topic, or the client would end on the older. */
-  prepareFor(request: FilterRequest, topic: string): void;
-  missRetained(request: FilterRequest, serial: number): void;
+  prepareFor(filter: string, topic: string): void;
+  missRetained(filter: string, serial: number): void;
 }
 
-export interface Subscription<S> {
-  readonly session: S;
-  readonly request: FilterRequest;
+type Options = Omit<FilterRequest, 'topic'>;
+
+/** The few sets of options that have no subscription identifier, each kept once. */
+const COMMON_OPTIONS = new Map<string, Options>();
+
+export class Subscription<S> {
+  /** The filter as the client wrote it. */
+  readonly topic: string;
   /** Without its `$share/group/`. */
   readonly filter: string;
+  readonly options: Options;
+
+  /** The request's filter must be valid. */
+  constructor(
+    readonly session: S,
+    { topic, ...options }: FilterRequest,
+  ) {
+    this.topic = topic;
+    this.filter = filterOf(topic) as string;
+    this.options = options;
+    if (options.subscriptionIdentifier !== undefined) return;
+    const key = [options.qos, options.nl, options.rap, options.rh].join();
+    this.options = COMMON_OPTIONS.get(key) ?? options;
+    COMMON_OPTIONS.set(key, this.options);
+  }
+
+  get request(): FilterRequest {
+    return { topic: this.topic, ...this.options };
+  }
 }
 
 /** The members of one shared subscription, and whose turn it is. */
@@ -84,25 +108,25 @@ export class Subscriptions<S extends Subscriber> {
   count = 0;
 
   add(subscription: Subscription<S>): void {
-    const { filter, request } = subscription;
+    const { filter, topic } = subscription;
     this.count++;
-    if (!isShared(request.topic)) {
+    if (!isShared(topic)) {
       this.#trie.add(filter, subscription);
       return;
     }
-    const group = this.groups.get(request.topic) ?? new SharedSubscription(request.topic, filter);
+    const group = this.groups.get(topic) ?? new SharedSubscription(topic, filter);
     group.members.push(subscription);
-    this.groups.set(request.topic, group);
+    this.groups.set(topic, group);
     this.#trie.add(filter, group);
   }
 
   remove(subscription: Subscription<S>): void {
-    const { filter, request } = subscription;
-    const group = this.groups.get(request.topic);
+    const { filter, topic } = subscription;
+    const group = this.groups.get(topic);
     this.count--;
     group?.members.splice(group.members.indexOf(subscription), 1);
     if (group?.members.length) return;
-    this.groups.delete(request.topic);
+    this.groups.delete(topic);
     this.#trie.remove(filter, group ?? subscription);
   }
 
@@ -110,6 +134,10 @@ export class Subscriptions<S extends Subscriber> {
     if (this.count === 0) return NONE;
     const found = this.#trie.match(topic);
     return topic[0] === '$' ? found.filter(({ filter }) => !isHiddenFrom(filter, topic)) : found;
+  }
+
+  sharedAmong(matches: readonly Match<S>[]): readonly Match<S>[] {
+    return this.groups.size === 0 ? NONE : matches.filter((match) => match instanceof SharedSubscription);
   }
 
   /** Client ids, and the names of shared subscriptions. */
@@ -127,12 +155,12 @@ export function wants<S extends Subscriber>(
   publisher: S | undefined,
 ): boolean {
   if (match instanceof SharedSubscription) return match.members.some((member) => takes(member, topic, qos));
-  return takes(match, topic, qos) && !(match.request.nl && match.session === publisher);
+  return takes(match, topic, qos) && !(match.options.nl && match.session === publisher);
 }
 
 /** Those of one session's own subscriptions that match. */
 export function matchingAmong<S>(subscriptions: Iterable<Subscription<S>>, topic: string): Subscription<S>[] {
-  return [...subscriptions].filter(({ request, filter }) => !isShared(request.topic) && matchesFilter(filter, topic));
+  return [...subscriptions].filter(({ topic: written, filter }) => !isShared(written) && matchesFilter(filter, topic));
 }
 
 /**
@@ -151,14 +179,14 @@ export function recipientsOf<S extends Subscriber>(
     const group = match instanceof SharedSubscription ? match.name : undefined;
     const subscription = match instanceof SharedSubscription ? nextMember(match, topic, qos, payload.length) : match;
     if (!subscription) continue;
-    const { session, request } = subscription;
+    const { session, options } = subscription;
     session.catchUp();
     if (!takes(subscription, topic, qos)) {
-      if (serial > 0 && !session.isOnline) session.missRetained(request, serial);
+      if (serial > 0 && !session.isOnline) session.missRetained(subscription.topic, serial);
       continue;
     }
-    if (request.nl && session === publisher) continue;
-    if (!retain) session.prepareFor(request, topic);
+    if (options.nl && session === publisher) continue;
+    if (!retain) session.prepareFor(subscription.topic, topic);
     const merged = group === undefined ? bySession : undefined;
     let recipient = merged?.get(session);
     if (!recipient) {
@@ -167,18 +195,18 @@ export function recipientsOf<S extends Subscriber>(
       merged?.set(session, recipient);
     }
     // [MQTT-3.3.4-2] [MQTT-3.3.4-4]
-    if (request.qos > recipient.qos) recipient.qos = request.qos;
-    if (request.rap) recipient.keepsRetain = true;
-    if (!request.subscriptionIdentifier) continue;
-    if (recipient.identifiers === NO_IDENTIFIERS) recipient.identifiers = [request.subscriptionIdentifier];
-    else (recipient.identifiers as number[]).push(request.subscriptionIdentifier);
+    if (options.qos > recipient.qos) recipient.qos = options.qos;
+    if (options.rap) recipient.keepsRetain = true;
+    if (!options.subscriptionIdentifier) continue;
+    if (recipient.identifiers === NO_IDENTIFIERS) recipient.identifiers = [options.subscriptionIdentifier];
+    else (recipient.identifiers as number[]).push(options.subscriptionIdentifier);
   }
   return recipients;
 }
 
 /** QoS 0 messages are not kept for a client that is away. */
-function takes({ session, request }: Subscription<Subscriber>, topic: string, qos: QoS): boolean {
-  return (session.isOnline || (qos > 0 && request.qos > 0)) && session.rights.mayReceive(topic);
+function takes({ session, options }: Subscription<Subscriber>, topic: string, qos: QoS): boolean {
+  return (session.isOnline || (qos > 0 && options.qos > 0)) && session.rights.mayReceive(topic);
 }
 
 /** A connected member comes before one that is away; then one with room; then the one with the least waiting. */
