@@ -230,6 +230,21 @@ export function groupContract(emptyUpstream, { isThorough = false } = {}) {
     expect(received.map((text) => text.trim())).toEqual(numbers(0, 101));
   });
 
+  slowTest('devices that connect while a claim is unanswered share the next message', async () => {
+    const { a, b, remote } = await setUp();
+    const channel = await remote.createChannel();
+    const { queue } = await channel.assertQueue('', { exclusive: true });
+    await channel.bindQueue(queue, 'causeway.group.default', '*');
+    const toAll = await consume(channel, queue);
+    b.link.slowDown(100);
+    const connecting = [];
+    for (const name of numbers(0, 100)) await sleep(1, connecting.push(at(a, `d${name}`)));
+    await Promise.all(connecting);
+    const batches = toAll.map(({ content }) => JSON.parse(content)).filter(({ kind }) => kind === 'claim');
+    expect(batches.flatMap(({ data }) => data)).toHaveLength(100);
+    expect(batches.length).toBeLessThan(50);
+  });
+
   slowTest('a session of many parts moves whole', async () => {
     const { a, b, command } = await setUp();
     await (await at(a, 'fridge')).endAsync();

@@ -1,13 +1,15 @@
+import type { Cancel } from '../../monitor/clock.js';
 import type { Monitor } from '../../monitor/monitor.js';
 import type { Session } from '../session/session.js';
 import type { Sessions } from '../session/sessions.js';
 import { Reason } from '../wire/protocol.js';
-import type { Peers } from './peers.js';
+import type { Peers, Question } from './peers.js';
 
 /** A device waits for a gateway until that has been silent for the first time, or the second is over. It is pinged meanwhile. */
 const SILENCE_MS = 1750;
 const MAX_WAIT_MS = 10_000;
 const CHECK_MS = 250;
+const MAX_GATHER_MS = 50;
 
 /** Of the claims or offers in one message. Client ids may be long, and RabbitMQ takes messages of 16 MiB. */
 export const MAX_LIST_BYTES = 256 * 1024;
@@ -59,6 +61,8 @@ export class Claims {
   readonly #takeovers = new Map<string, number[]>();
   #batch: PendingClaim[] = [];
   #batchBytes = 0;
+  #lastQuestion: Question | undefined;
+  #cancelGathering: Cancel | undefined;
   #latest = 0;
   /** Downlink has handed out every command that RabbitMQ had at this time. */
   #caughtUpAt = -Infinity;
@@ -115,7 +119,7 @@ export class Claims {
       pending.proceed = resolve;
     });
     this.#batchBytes += id.length + principal.length + 100;
-    if (this.#batch.push(pending) === 1) this.#monitor.scheduler.soon(() => this.#send());
+    if (this.#batch.push(pending) === 1) this.#sendSoon();
     if (this.#batchBytes > MAX_LIST_BYTES) this.#send();
     return pending;
   }
@@ -170,8 +174,16 @@ export class Claims {
     pending.proceed();
   }
 
+  /** A message for each connect would cost more than the connect, so claims gather while the last batch is unanswered. */
+  #sendSoon(): void {
+    const { clock, scheduler } = this.#monitor;
+    if (this.#lastQuestion?.awaited.size) this.#cancelGathering = clock.after(MAX_GATHER_MS, () => this.#send());
+    else scheduler.soon(() => this.#send());
+  }
+
   #send(): void {
     const batch = this.#batch;
+    this.#cancelGathering?.();
     if (batch.length === 0) return;
     this.#batch = [];
     this.#batchBytes = 0;
@@ -191,9 +203,11 @@ export class Claims {
         else pending.proceed();
       }
       if (isDone) cancel();
+      if (question === this.#lastQuestion && this.#batch.length > 0) this.#monitor.scheduler.soon(() => this.#send());
     };
     const claims = batch.map(({ claim }) => claim);
     const question = this.#peers.ask('claim', claims, responsive, onProgress);
+    this.#lastQuestion = question;
     const isHeard = (peer: string): boolean =>
       clock.now() < Math.min(Math.max(this.#peers.heardAt(peer), sentAt) + SILENCE_MS, sentAt + MAX_WAIT_MS);
     const check = (): void => {
