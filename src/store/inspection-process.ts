@@ -4,10 +4,10 @@
 import { statSync, writeSync } from 'node:fs';
 import { DamagedError } from '../broker/storage.js';
 import { contentOf } from './checksum.js';
-import { checkFreeList } from './free-list.js';
 import { FORMAT_VERSION, readHeader } from './header.js';
 import { EXIT_CANNOT_READ, type Inspection } from './inspection.js';
 import { LmdbFile } from './lmdb-file.js';
+import { checkTreePages } from './tree-pages.js';
 
 async function problemWith(path: string, { budgetMs, isThorough = false, copyTo }: Inspection): Promise<string> {
   // lmdb would take an empty file for a new store.
@@ -26,9 +26,10 @@ async function problemWith(path: string, { budgetMs, isThorough = false, copyTo 
   const { size } = statSync(path);
   const isShort = size < fileBytes;
   if (isShort && !header.isOpen) return `is damaged: it is truncated to ${size} of ${fileBytes} bytes`;
-  // Reading every record then shows whether a missing page was in use. A bad checksum is no reason to refuse a start.
-  checkRecords(database, isShort || isThorough ? Infinity : performance.now() + budgetMs, isThorough);
-  if (budgetMs > 0) checkFreeList(path);
+  const deadline = performance.now() + budgetMs;
+  if (budgetMs > 0) checkTreePages(path, () => performance.now() > deadline);
+  // In a short file, reading every record shows whether a missing page was in use. A start checks no checksums.
+  checkRecords(database, isShort || isThorough ? Infinity : deadline, isThorough);
   try {
     if (copyTo) await database.copyTo(copyTo);
     return '';

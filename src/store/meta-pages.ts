@@ -4,18 +4,27 @@ import { DamagedError } from '../broker/storage.js';
 
 export const Meta = {
   pageSize: 48,
-  freeDepth: 54,
   freeEntries: 80,
   freeRoot: 88,
+  mainEntries: 128,
   mainRoot: 136,
   transaction: 152,
   bytes: 160,
 };
 
 /** Those of MDB_page, and the flags of pages and nodes. */
-export const PageLayout = { transaction: 8, flags: 18, slotBytes: 20, headerBytes: 24, branch: 1, leaf: 2, bigData: 1 };
+export const PageLayout = {
+  transaction: 8,
+  flags: 18,
+  slotBytes: 20,
+  nodesStart: 22,
+  headerBytes: 24,
+  branch: 1,
+  leaf: 2,
+  bigData: 1,
+};
 
-const NO_PAGE = -1;
+export const NO_PAGE = -1;
 
 /**
  * lmdb opens the page with the higher transaction number, so one that is wiped would silently undo the last commit.

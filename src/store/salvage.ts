@@ -32,6 +32,10 @@ export class Salvage {
   readonly #fileBytes: number;
   /** The keys that the index does not lead to, which `#search` looks for. */
   readonly #holes: Range[] = [];
+  /** The hole that the walk is in, the last key that it has found, and how many. */
+  #hole: { readonly start: Buffer; end: Buffer } | undefined;
+  #lastKey: Buffer = BEFORE_ALL;
+  #indexed = 0;
   #pageBytes = USUAL_PAGE_BYTES;
 
   constructor(path: string) {
@@ -46,6 +50,11 @@ export class Salvage {
       const whole = { start: BEFORE_ALL, end: AFTER_ALL };
       if (meta) yield* this.#walk(word(meta, Meta.mainRoot), whole, []);
       else this.#holes.push(whole);
+      // A page that understates how many keys it has looks sound, so the missing ones may be anywhere.
+      if (meta && this.unreadableParts === 0 && this.#indexed < word(meta, Meta.mainEntries)) {
+        this.#holes.push(whole);
+        this.unreadableParts++;
+      }
       if (!isNewest) this.unreadableParts++;
       const newerThan = isNewest || !meta ? Infinity : word(meta, Meta.transaction);
       if (this.#holes.length > 0 || !isNewest) yield* this.#search(newerThan);
@@ -74,15 +83,22 @@ export class Salvage {
     const children = page?.kind === PageLayout.branch ? attempt(() => childrenOf(page.nodes, range)) : undefined;
     if (children) for (const child of children) yield* this.#walk(child.number, child, [...above, number]);
     else if (page?.kind === PageLayout.leaf) yield* this.#leaf(page.nodes, range);
-    else this.#markUnreadable(range);
+    else this.#openHole();
   }
 
   *#leaf(nodes: readonly Buffer[], range: Range): Generator<StoredRecord> {
-    for (const node of nodes) {
-      const record = this.#record(node);
-      const key = attempt(() => keyOf(node));
-      if (!key || !holds(range, key)) this.#markUnreadable(range);
-      else if (record) yield record;
+    const keys = nodes.map((node) => attempt(() => keyOf(node)) ?? BEFORE_ALL);
+    if (!keys.every((key, slot) => holds(range, key) && key.compare(keys[slot - 1] ?? BEFORE_ALL) > 0)) {
+      this.#openHole();
+      return;
+    }
+    if (this.#hole) this.#hole.end = keys[0] as Buffer;
+    this.#hole = undefined;
+    this.#lastKey = keys.at(-1) as Buffer;
+    this.#indexed += keys.length;
+    for (const [slot, key] of keys.entries()) {
+      const record = this.#record(nodes[slot] as Buffer);
+      if (record) yield record;
       else {
         this.lostKeys.push(key);
         this.#holes.push({ start: key, end: Buffer.concat([key, Buffer.of(0)]) });
@@ -90,9 +106,11 @@ export class Salvage {
     }
   }
 
-  #markUnreadable(range: Range): void {
-    if (this.#holes.includes(range)) return;
-    this.#holes.push(range);
+  /** It reaches from one sound leaf to the next. The keys in a branch cannot bound it: they may be what is damaged. */
+  #openHole(): void {
+    if (this.#hole) return;
+    this.#hole = { start: this.#lastKey, end: AFTER_ALL };
+    this.#holes.push(this.#hole);
     this.unreadableParts++;
   }
 

@@ -24,13 +24,17 @@ function edit(path, change) {
   writeFileSync(path, bytes);
 }
 
+const newestMeta = (bytes) => {
+  const pageSize = bytes.readUInt32LE(48);
+  return bytes.readUInt32LE(152) > bytes.readUInt32LE(pageSize + 152) ? 0 : pageSize;
+};
+const pageAt = (bytes, number) => bytes.subarray(number * bytes.readUInt32LE(48));
+const rootOf = (bytes) => pageAt(bytes, bytes.readUInt32LE(newestMeta(bytes) + 136));
+const lastNodeIn = (page) => page.subarray(24 + page.readUInt16LE(22 + page.readUInt16LE(20)));
+
 describe('opening a store', () => {
   const flipBit = (bytes) => {
     bytes[bytes.indexOf('message 1000')] ^= 1;
-  };
-  const newestMeta = (bytes) => {
-    const pageSize = bytes.readUInt32LE(48);
-    return bytes.readUInt32LE(152) > bytes.readUInt32LE(pageSize + 152) ? 0 : pageSize;
   };
   const overwriteFreeList = (bytes) => {
     const end = (bytes.readUInt32LE(newestMeta(bytes) + 88) + 1) * bytes.readUInt32LE(48);
@@ -43,6 +47,7 @@ describe('opening a store', () => {
     'is overwritten': (path) => edit(path, (bytes) => bytes.fill('garbage')),
     'is overwritten after its first pages': (path) => edit(path, (bytes) => bytes.fill('garbage', 8192)),
     'is zeroed after its first pages': (path) => edit(path, (bytes) => bytes.fill(0, 8192)),
+    'has a page of its index from a transaction yet to come': (path) => edit(path, (bytes) => (rootOf(bytes)[10] ^= 8)),
     'has a damaged list of free pages': (path) => edit(path, overwriteFreeList),
   };
 
@@ -162,6 +167,13 @@ describe('repairing a store', () => {
     ['nothing wrong', () => {}, 0, /^$/],
     ['no first pages', lose((bytes) => bytes.fill(0, 0, 8192)), 0, /index/],
     ['no upper index', lose((bytes) => pagesOf(bytes, 1).map((page) => page.fill('garbage'))), 0, /index/],
+    ['a key of its index too high', lose((bytes) => (lastNodeIn(rootOf(bytes))[8 + 10] ^= 1)), 0, /index/],
+    [
+      'a page that hides a key',
+      lose((bytes) => (pageAt(bytes, lastNodeIn(rootOf(bytes)).readUInt32LE())[20] -= 2)),
+      10,
+      /index/,
+    ],
     ['a flipped bit', lose((bytes) => (bytes[bytes.indexOf('message 1000')] ^= 1)), 10, /^1 record of queue q$/],
     ['no journal', (path) => rmSync(`${path}-journal`), 1, /journal is missing/],
   ])('saves the rest of one with %s, and leaves it as it is', async (_, damage, lost, report) => {
