@@ -149,8 +149,11 @@ export class Link implements MemoryHolder {
   };
 
   static readonly #onClose = function (this: LinkedStream): void {
-    this[LINK].destroy();
-    this[LINK].#handler?.closed();
+    const link = this[LINK];
+    // A reset closes the stream at once, even if it holds input that it has read.
+    for (let rest = this.read(); rest && !link.isClosed; rest = this.read()) link.#handler?.received(rest);
+    link.destroy();
+    link.#handler?.closed();
   };
 
   #turnOutput(): Output {

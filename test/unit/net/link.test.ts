@@ -51,3 +51,15 @@ test('a payload that goes to many links counts once, until the last has sent it'
   const used = all.map((link) => link.read() ?? memory.usedBytes);
   expect([used, all.some(({ isEvicted }) => isEvicted)]).toEqual([[payload.length, payload.length, 0], false]);
 });
+
+test('what a paused link has read is still received when a reset closes it', async () => {
+  const stream = new Duplex({ read() {} });
+  const link = new Link(stream, { address: 'device' }, watchedMonitor().monitor);
+  const events = [];
+  link.start({ received: (chunk) => events.push(String(chunk)), drained() {}, closed: () => events.push('!') });
+  link.pause();
+  for (const word of ['last', 'words']) stream.push(word);
+  stream.destroy(new Error('ECONNRESET'));
+  await turn();
+  expect(events.join('')).toBe('lastwords!');
+});
