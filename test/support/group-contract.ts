@@ -245,6 +245,19 @@ export function groupContract(emptyUpstream, { isThorough = false } = {}) {
     expect(batches.length).toBeLessThan(50);
   });
 
+  slowTest('a device that connects again in the middle of a hand-over still gets its session', async () => {
+    const { a, b, command } = await setUp();
+    await (await at(a, 'fridge')).endAsync();
+    await command('fridge', ['waits']);
+    b.link.slowDown(60);
+    const abandoned = at(b, 'fridge').catch(() => 'refused');
+    await sleep(20);
+    const received = [];
+    expect([(await at(b, 'fridge', received)).sessionPresent, await abandoned]).toEqual([true, 'refused']);
+    await command('fridge', ['last']);
+    await expect.poll(() => received).toEqual(['waits', 'last']);
+  });
+
   slowTest('a session of many parts moves whole', async () => {
     const { a, b, command } = await setUp();
     await (await at(a, 'fridge')).endAsync();

@@ -57,7 +57,7 @@ export class Claims {
   readonly #caughtUp: () => Promise<void>;
   readonly #pending = new Map<string, PendingClaim>();
   /** By client id: the gateways that a session is expected from, and who waits for the last of them. */
-  readonly #pulls = new Map<string, { from: Set<string>; waiting: (() => void)[] }>();
+  readonly #pulls = new Map<string, { from: string[]; waiting: (() => void)[] }>();
   readonly #takeovers = new Map<string, number[]>();
   #batch: PendingClaim[] = [];
   #batchBytes = 0;
@@ -143,15 +143,18 @@ export class Claims {
     return this.#pulls.has(id);
   }
 
+  /** One `pulled` follows each. A device that tries again causes a second pull, and only one gets its session. */
   pulling(id: string, from: string): void {
-    const pull = this.#pulls.get(id) ?? { from: new Set(), waiting: [] };
+    const pull = this.#pulls.get(id) ?? { from: [], waiting: [] };
     this.#pulls.set(id, pull);
-    pull.from.add(from);
+    pull.from.push(from);
   }
 
   pulled(id: string, from: string): void {
     const pull = this.#pulls.get(id);
-    if (!pull?.from.delete(from) || pull.from.size > 0) return;
+    if (!pull?.from.includes(from)) return;
+    pull.from.splice(pull.from.indexOf(from), 1);
+    if (pull.from.length > 0) return;
     this.#pulls.delete(id);
     for (const resolve of pull.waiting) resolve();
     const pending = this.#pending.get(id);
@@ -161,11 +164,13 @@ export class Claims {
   /** It does not wait for `asker`, which may be waiting for this gateway. */
   whenPulled(id: string, asker: string): Promise<void> {
     const pull = this.#pulls.get(id);
-    return !pull || pull.from.has(asker) ? Promise.resolve() : new Promise((resolve) => pull.waiting.push(resolve));
+    return !pull || pull.from.includes(asker)
+      ? Promise.resolve()
+      : new Promise((resolve) => pull.waiting.push(resolve));
   }
 
   forgetPullsFrom(peer: string): void {
-    for (const id of [...this.#pulls.keys()]) this.pulled(id, peer);
+    for (const [id, { from }] of [...this.#pulls]) while (from.includes(peer)) this.pulled(id, peer);
   }
 
   #refuse(pending: PendingClaim, code: number): void {
@@ -216,7 +221,7 @@ export class Claims {
       if (!isAnswering) question.giveUp();
       for (const pending of waiting) {
         const { id } = pending.claim;
-        const awaited = awaitsCommands(id) ? responsive : [...(this.#pulls.get(id)?.from ?? [])];
+        const awaited = awaitsCommands(id) ? responsive : (this.#pulls.get(id)?.from ?? []);
         pending.isAnswered = !isAnswering;
         pending.isUnsettled ||= !isAnswering && question.awaited.size > 0;
         if (isAnswering || awaited.some(isHeard)) continue;

@@ -91,11 +91,13 @@ export class HandOver {
     const { record } = session;
     const isPlaceholder = record.awaitedFrom !== undefined;
     this.#offered.delete(session);
-    if (isUnsettled) this.transfer.recorded.start(session);
+    if (isPlaceholder) this.transfer.recordCollected(session);
+    else if (isUnsettled) this.transfer.recorded.start(session);
     else this.transfer.recorded.stop(session);
     record.claimedAt = claim.at;
     record.ownedSince = Math.min(claim.ownedSince, record.ownedSince ?? Infinity);
     record.awaitedFrom = undefined;
+    record.overlapFrom = undefined;
     this.#services.sessions.save(session);
     return isPlaceholder;
   }
@@ -164,7 +166,7 @@ export class HandOver {
     session.catchUp();
     const overlapFrom = earlier?.overlapFrom ?? session.mailbox?.end ?? 0;
     this.#offered.set(session, { at: Math.max(at, earlier?.at ?? 0), overlapFrom });
-    return this.transfer.offerOf(session, at, this.#claims.of(session).ownedSince);
+    return this.transfer.offerOf(session, at, this.#claims.of(session).ownedSince, overlapFrom);
   }
 
   #onAnswer(from: string, { offers, denied, left }: Answer): Promise<void> | undefined {

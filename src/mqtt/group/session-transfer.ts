@@ -27,6 +27,8 @@ export interface Offer extends Pick<SessionRecord, 'id' | 'principal' | 'usernam
   /** The claim that it answers. */
   readonly at: number;
   readonly ownedSince: number;
+  /** See `Head`. */
+  readonly overlapFrom: number;
   readonly filters: readonly FilterRequest[];
 }
 
@@ -92,9 +94,15 @@ export class SessionTransfer {
     peers.on<Part>('session', (received) => this.#onPart(received));
   }
 
-  offerOf(session: Session, at: number, ownedSince: number): Offer {
+  /** For a placeholder that its device has taken. The session that is yet to come holds the same commands. */
+  recordCollected(session: Session): void {
+    this.recorded.start(session);
+    this.recorded.add(session, digestsOf(storedIn(session)));
+  }
+
+  offerOf(session: Session, at: number, ownedSince: number, overlapFrom: number): Offer {
     const { id, principal, username, expirySeconds } = session.record;
-    return { id, principal, username, expirySeconds, at, ownedSince, filters: filtersOf(session) };
+    return { id, principal, username, expirySeconds, at, ownedSince, overlapFrom, filters: filtersOf(session) };
   }
 
   /** Starts to collect the commands of a session that is still on the gateway `from`. */
@@ -215,7 +223,8 @@ export class SessionTransfer {
     for (const id of receipts) session.addReceipt(id);
     Object.assign(mailbox, positions, messages.length === 0 && { first: marks.end });
     mailbox.changed();
-    const overlap = digestsOf(messages.filter(({ sequence }) => sequence >= overlapFrom));
+    const from = Math.min(overlapFrom, local?.record.overlapFrom ?? Infinity);
+    const overlap = digestsOf(messages.filter(({ sequence }) => sequence >= from));
     addFilters(session, filters);
     this.#offer(session, without(collected, [...overlap, ...done]));
     this.#sessions.schedule(session);

@@ -28,6 +28,8 @@ export interface SessionRecord {
   ownedSince?: number | undefined;
   /** It only collects commands for a session that is still on the gateway with this id. */
   awaitedFrom?: string | undefined;
+  /** From this sequence number on, that session may hold the same commands. Its gateway forgets it in a restart. */
+  overlapFrom?: number | undefined;
 }
 
 /** A will as JSON can hold it: its bytes are in base64. */

@@ -26,7 +26,8 @@ export function setUp(world, random) {
 
   const readings = world.queue('far', { local: true, bindings: [{ exchange: 'far' }] });
   const orders = model.destination('obeyed');
-  const onAck = ({ content }) => model.arrived(model.find(content), orders);
+  const onAck = ({ content, fields }) =>
+    model.arrived(model.find(content), orders, { isRedelivered: fields.redelivered });
   const consumer = new Consumer(world, remote, 'obeyed', { destination: orders, onAck });
   world.clients.push(consumer, {
     name: 'the bridge',

@@ -21,7 +21,8 @@ export function setUp(world, random) {
   };
   world.steps.start.push(() => world.until('the gateways have met', hasMet));
 
-  const isRough = random.chance(0.5);
+  const hasOutages = random.chance(0.5);
+  const isRough = hasOutages || world.has('cut-links');
   const devices = Array.from({ length: random.between(1, 3) }, (_, index) => {
     const destination = model.destination(`rover-${index}`);
     destination.isOrdered = !isRough;
@@ -49,7 +50,7 @@ export function setUp(world, random) {
   });
 
   const restarts = [];
-  world.sometimes(random, isRough ? random.between(1, 3) : 0, () => {
+  world.sometimes(random, hasOutages ? random.between(1, 3) : 0, () => {
     const member = random.pick(members);
     const downMs = random.pick([0, 500, 3000]);
     if (member.state !== 'up') return;
