@@ -191,7 +191,8 @@ export class HandOver {
       const { id, principal } = offer;
       const session = sessions.byId.get(id);
       const mine = this.#claims.current(id);
-      const isWanted = mine ? mine.principal === principal && !(session && this.#offered.has(session)) : isUnasked;
+      const offeredFor = (session && this.#offered.get(session)?.at) ?? -Infinity;
+      const isWanted = mine ? mine.principal === principal && mine.at > offeredFor : isUnasked;
       if (!isWanted) return this.#claims.pulled(id, from);
       const at = Math.max(mine?.at ?? 0, offer.at);
       this.#claims.observe(at);
