@@ -91,8 +91,7 @@ export class HandOver {
     const { record } = session;
     const isPlaceholder = record.awaitedFrom !== undefined;
     this.#offered.delete(session);
-    if (isPlaceholder) this.transfer.recordCollected(session);
-    else if (isUnsettled) this.transfer.recorded.start(session);
+    if (isPlaceholder || isUnsettled) this.transfer.startRecording(session);
     else this.transfer.recorded.stop(session);
     record.claimedAt = claim.at;
     record.ownedSince = Math.min(claim.ownedSince, record.ownedSince ?? Infinity);

@@ -2,7 +2,8 @@ import type { Publication } from '../publication.js';
 import type { Session } from '../session/session.js';
 import { digestOf } from './command-digest.js';
 
-const MAX_PER_SESSION = 1000;
+/** For one session. */
+export const MAX_RECORDED = 1000;
 
 /** Of all sessions together, in digests of 8 bytes. Past it, the oldest lists are forgotten. */
 const MAX_SIZE = 500_000;
@@ -33,7 +34,7 @@ export class RecordedCommands {
 
   /** For each command that a session is offered. */
   note(session: Session, { origin }: Publication): void {
-    if (origin && this.#recording.has(session) && this.of(session).length < MAX_PER_SESSION)
+    if (origin && this.#recording.has(session) && this.of(session).length < MAX_RECORDED)
       this.add(session, [digestOf(origin.message)]);
   }
 
@@ -41,7 +42,7 @@ export class RecordedCommands {
   add(session: Session, digests: readonly number[]): void {
     const { key } = session.record;
     const list = this.#lists.get(key) ?? [];
-    const added = digests.slice(0, MAX_PER_SESSION - list.length);
+    const added = digests.slice(0, MAX_RECORDED - list.length);
     if (added.length === 0) return;
     this.start(session);
     this.#size += added.length + (list.length === 0 ? LIST_SIZE : 0);

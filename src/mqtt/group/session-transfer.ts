@@ -11,7 +11,7 @@ import type { Sessions } from '../session/sessions.js';
 import type { FilterRequest } from '../wire/decode.js';
 import { digestsOf, minus, without } from './command-digest.js';
 import type { Peers, Received } from './peers.js';
-import { RecordedCommands } from './recorded-commands.js';
+import { MAX_RECORDED, RecordedCommands } from './recorded-commands.js';
 
 /** RabbitMQ takes messages of 16 MiB, and a session may hold more. */
 const PART_BYTES = 1024 * 1024;
@@ -94,10 +94,10 @@ export class SessionTransfer {
     peers.on<Part>('session', (received) => this.#onPart(received));
   }
 
-  /** For a placeholder that its device has taken. The session that is yet to come holds the same commands. */
-  recordCollected(session: Session): void {
+  /** The device goes on, though a part of its session may yet come. That holds the commands that wait here too. */
+  startRecording(session: Session): void {
     this.recorded.start(session);
-    this.recorded.add(session, digestsOf(storedIn(session)));
+    this.recorded.add(session, digestsOf(without(storedIn(session, MAX_RECORDED), this.recorded.of(session))));
   }
 
   offerOf(session: Session, at: number, ownedSince: number, overlapFrom: number): Offer {
@@ -286,11 +286,15 @@ function addFilters(session: Session, filters: readonly FilterRequest[]): void {
   for (const request of filters) if (!session.subscriptions.has(request.topic)) session.subscribe(request);
 }
 
-function storedIn(session: Session): StoredMessage[] {
+function storedIn(session: Session, most = Infinity): StoredMessage[] {
   const { mailbox } = session;
   const all: StoredMessage[] = [];
   session.catchUp();
-  for (let next = mailbox?.first ?? 0; mailbox && next < mailbox.end && all.length < mailbox.count; next++) {
+  for (
+    let next = mailbox?.first ?? 0;
+    mailbox && next < mailbox.end && all.length < Math.min(mailbox.count, most);
+    next++
+  ) {
     const stored = mailbox.get(next);
     if (stored) all.push(stored);
   }
