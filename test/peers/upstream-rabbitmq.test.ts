@@ -11,7 +11,7 @@ import { FLEET, upstreamContract } from '../support/upstream-contract.js';
 import { expectNothingLost, runFleet } from '../support/upstream-load.js';
 
 /** Each test takes a vhost of its own. The slash has to be escaped in a URL. */
-const vhosts = Array.from({ length: 40 }, (_, index) => `test/${index}`);
+const vhosts = Array.from({ length: 60 }, (_, index) => `test/${index}`);
 const grant = (user, configure, write) => vhosts.map((vhost) => ({ user, vhost, configure, write, read: '.*' }));
 const DEFINITIONS = JSON.stringify({
   vhosts: vhosts.map((name) => ({ name })),

@@ -1,8 +1,10 @@
 import { type ChildProcess, execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { freePorts } from './free-ports.js';
 
@@ -50,7 +52,7 @@ ${settings(home, tlsPort)}
       RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS: '+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none +stbt u',
       RABBITMQ_CTL_ERL_ARGS: '-kernel inet_dist_use_interface {127,0,0,1}',
     };
-    return { port, tlsPort, url: `amqp://127.0.0.1:${port}`, ...nodeProcess(env) };
+    return { port, tlsPort, url: `amqp://127.0.0.1:${port}`, ...nodeProcess(env, port) };
   });
 
   const stop = async () => {
@@ -68,23 +70,20 @@ ${settings(home, tlsPort)}
   return { nodes, home, stop };
 }
 
-function nodeProcess(env) {
+function nodeProcess(env, port) {
   let child: ChildProcess;
   let exited: Promise<unknown>;
   return {
-    start() {
+    async start() {
       child = spawn(`${BIN}/rabbitmq-server`, { env, cwd: env.HOME, stdio: ['ignore', 'pipe', 'pipe'] });
       exited = once(child, 'exit');
       let output = '';
-      return new Promise((resolve, reject) => {
-        exited.then(() => reject(new Error(`RabbitMQ did not start: ${output}`)), reject);
-        for (const stream of [child.stdout, child.stderr]) {
-          stream.on('data', (chunk) => {
-            output = (output + chunk).slice(-4000);
-            if (/Server startup complete/.test(chunk)) resolve();
-          });
-        }
-      });
+      for (const stream of [child.stdout, child.stderr]) {
+        stream.on('data', (chunk) => (output = (output + chunk).slice(-4000)));
+      }
+      const died = exited.then(() => Promise.reject(new Error(`RabbitMQ did not start: ${output}`)));
+      // Its log drops lines in a burst, so only the listener, which opens last, tells that it is up.
+      while (!(await Promise.race([died, accepts(port)]))) await sleep(100);
     },
     async kill() {
       child?.kill('SIGKILL');
@@ -92,4 +91,12 @@ function nodeProcess(env) {
     },
     ctl: (...args) => promisify(execFile)(`${BIN}/rabbitmqctl`, args, { env, cwd: env.HOME }),
   };
+}
+
+function accepts(port) {
+  const socket = connect(port, '127.0.0.1');
+  return once(socket, 'connect').then(
+    () => socket.destroy(),
+    () => false,
+  );
 }
