@@ -6,8 +6,8 @@ export default defineConfig({
   test: {
     maxWorkers: 2,
     projects: [
-      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], ...timeouts } },
-      { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...timeouts } },
+      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], isolate: false, ...timeouts } },
+      { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], isolate: false, ...timeouts } },
       { test: { name: 'simulation', include: ['test/simulation/*.test.ts'], ...timeouts, testTimeout: 180_000 } },
       // These need programs that npm does not install: see .ci/run.
       {

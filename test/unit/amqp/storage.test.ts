@@ -162,7 +162,7 @@ test('large messages that pass their delivery limit together become dead letters
 
 test('the dead letters of a transaction count towards its limit, and a refusal puts their messages back', async () => {
   const { client, queue, broker } = await holdingLargeMessages();
-  Object.assign(broker.monitor.limits, { pendingBytes: 8 << 20, messageBytes: 1 << 20 });
+  broker.monitor.limits = { ...broker.monitor.limits, pendingBytes: 8 << 20, messageBytes: 1 << 20 };
   await client.call(1, 'tx.select');
   for (const deliveryTag of [6, 12]) {
     client.send(1, 'basic.nack', { deliveryTag, multiple: true });
