@@ -81,5 +81,5 @@ export function median(values: readonly number[]): number {
 
 /** Three significant digits, which is more than runs agree on. */
 export function formatNumber(value: number): string {
-  return Number.isFinite(value) ? value.toLocaleString('en-US', { maximumSignificantDigits: 3 }) : '';
+  return Number.isNaN(value) ? '' : value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
 }

@@ -48,7 +48,7 @@ export function renderTables(results: Results): string {
   ].join('');
 }
 
-/** For the manual: the comparisons alone, with a column for each disk, and a row for each that failed. */
+/** For the manual: the comparisons alone, and a row for each that failed. Those made on a slow disk have a column for each. */
 export function renderSummary(runs: readonly Run[]): string {
   const disks = [...byDisk(runs)];
   const rows = WORKLOADS.flatMap((workload) =>
@@ -62,11 +62,21 @@ export function renderSummary(runs: readonly Run[]): string {
         return `${value} : ${reference} = **${ratio}**${ms === workload.slowDisk && verdict.ratio < floor ? ' ✗' : ''}`;
       });
       const goals = [floor, aim].map(formatNumber).filter(Boolean).join(', ');
-      return cells.some(Boolean) ? [[workload.title, FIGURES[figure], describe(goal), ...cells, goals]] : [];
+      const row = (shown: string[]) => [workload.title, FIGURES[figure], describe(goal), ...shown, goals];
+      return cells.some(Boolean)
+        ? [{ cells, row, isFastOnly: cells.every((cell, at) => !cell || disks[at]?.[0] === 0) }]
+        : [];
     }),
   );
-  const columns = [...disks.map(([ms]) => (ms === 0 ? 'Fast disk' : `${ms} ms flushes`)), 'Floor, aim'];
-  return table('Comparisons', ['Workload', 'Figure', 'Against'], columns, rows) + renderRuns(runs);
+  const columns = disks.map(([ms]) => (ms === 0 ? 'Fast disk' : `${ms} ms flushes`));
+  const part = (title: string, isFastOnly: boolean): string => {
+    const width = isFastOnly ? 1 : columns.length;
+    const shown = rows
+      .filter((one) => one.isFastOnly === isFastOnly)
+      .map(({ cells, row }) => row(cells.slice(0, width)));
+    return table(title, ['Workload', 'Figure', 'Against'], [...columns.slice(0, width), 'Floor, aim'], shown);
+  };
+  return part('On a fast disk', true) + part('On slower disks', false) + renderRuns(runs);
 }
 
 function renderRuns(runs: readonly Run[]): string {
