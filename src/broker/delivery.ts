@@ -1,5 +1,5 @@
 import type { Message } from '../message/message.js';
-import type { Entry, Lane, Position } from './backlog/lane.js';
+import { type Entry, type Lane, type Position, sequenceOf } from './backlog/lane.js';
 import type { QueueOptions } from './queue-options.js';
 import { type Destination, withoutRecord } from './set-aside-record.js';
 
@@ -60,7 +60,7 @@ export class Delivery {
   }
 
   get position(): Position {
-    return { level: this.lane.level, sequence: this.entry.page.first + this.entry.index };
+    return { level: this.lane.level, sequence: sequenceOf(this.entry) };
   }
 
   get redelivered(): boolean {

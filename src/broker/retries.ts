@@ -5,7 +5,7 @@
 import type { Cancel } from '../monitor/clock.js';
 import type { Monitor } from '../monitor/monitor.js';
 import type { Backlog } from './backlog/backlog.js';
-import type { Entry, Lane } from './backlog/lane.js';
+import { type Entry, type Lane, sequenceOf } from './backlog/lane.js';
 import { unlessDamaged } from './backlog/unless-damaged.js';
 import type { Storage } from './storage.js';
 import { Table } from './table.js';
@@ -139,10 +139,6 @@ export class Retries {
 
 function numbersIn(text: string): [number, number] {
   return text.split('/').map(Number) as [number, number];
-}
-
-function sequenceOf({ page, index }: Entry): number {
-  return page.first + index;
 }
 
 function keyOf({ lane, entry }: Pick<Returned, 'lane' | 'entry'>): string {

@@ -1,4 +1,7 @@
 import type { ByteWriter } from '../message/byte-writer.js';
+import type { Pressure } from '../monitor/scheduler.js';
+
+export type { Pressure };
 
 /** The first byte of every key in the store. */
 export const KeySpace = { meta: 0, table: 1, lane: 2, blob: 3, blobReference: 4, blobSuspect: 5 } as const;
@@ -34,7 +37,7 @@ export interface StorageWriter {
   /** Reads see all earlier commits during this call, unless one failed. Then it may come again before `committed`. */
   write(batch: Batch): void;
   /** Reads see everything passed to `write` so far. It may not be flushed yet: see `Batch.afterFlush`. */
-  committed(): void;
+  committed?(): void;
   /** It has messages to write that no consumer is about to finish, so it is no use to wait with the commit. */
   readonly isBacklogged?: boolean;
 }
@@ -53,9 +56,6 @@ export interface KeyRange {
   readonly limit: number;
   readonly reverse?: boolean;
 }
-
-/** `busy`: writes are ahead of the disk. `full`: space is short, or a commit has failed. Publishers wait in both. */
-export type Pressure = 'none' | 'busy' | 'full';
 
 /**
  * The one ordered, durable key-value store, as everything but `store/` sees it. All that changes in one

@@ -95,8 +95,6 @@ export class Table implements StorageWriter {
     });
   }
 
-  committed(): void {}
-
   #change(key: string, value: Buffer | null): void {
     this.#unwritten.set(key, value);
     this.#reclaiming.delete(key);

@@ -10,11 +10,11 @@ export type Work = 'ingest' | 'move' | 'send';
 
 export type PauseReason = 'turn spent' | 'disk busy' | 'disk full';
 
-/** `busy`: writes are ahead of the disk. `full`: space is short, or a commit has failed. */
+/** `busy`: writes are ahead of the disk. `full`: space is short, or a commit has failed. Publishers wait in both. */
 export type Pressure = 'none' | 'busy' | 'full';
 
 /** What the scheduler needs to know of the store. */
-export interface Disk {
+interface StoreState {
   readonly pressure: Pressure;
   /** About how many bytes it has been given since the start. */
   readonly totalBytes: number;
@@ -60,7 +60,7 @@ export class Scheduler {
   /** Calls `action` at the end of this turn. */
   readonly soon: (action: () => void) => void;
   readonly #shares = { ingest: new Share('ingest'), move: new Share('move'), send: new Share('send') };
-  #disk: Disk = { pressure: 'none', totalBytes: 0, watch() {}, whenDurable() {} };
+  #store: StoreState = { pressure: 'none', totalBytes: 0, watch() {}, whenDurable() {} };
   #maxTotalBytes = 0;
   #isTurnEnding = false;
   #awaitsCommit = false;
@@ -71,9 +71,9 @@ export class Scheduler {
   }
 
   /** From now on, work pauses for this store. */
-  follow(disk: Disk): void {
-    this.#disk = disk;
-    disk.watch(() => this.#endTurnSoon());
+  follow(store: StoreState): void {
+    this.#store = store;
+    store.watch(() => this.#endTurnSoon());
   }
 
   /**
@@ -94,7 +94,7 @@ export class Scheduler {
   /** For work that is done already, or that turned out to cost more than it was admitted for. */
   charge(work: Work, cost: number): void {
     const share = this.#share(work);
-    if (work === 'ingest' && share.left === BUDGET.ingest) this.#maxTotalBytes = this.#disk.totalBytes + INGEST_BYTES;
+    if (work === 'ingest' && share.left === BUDGET.ingest) this.#maxTotalBytes = this.#store.totalBytes + INGEST_BYTES;
     share.left -= cost;
     this.#endTurnSoon();
   }
@@ -102,7 +102,7 @@ export class Scheduler {
   /** Why such work would have to wait now, if it would. */
   pauseReason(work: Work): PauseReason | undefined {
     const { left } = this.#share(work);
-    const { pressure, totalBytes } = this.#disk;
+    const { pressure, totalBytes } = this.#store;
     if (pressure !== 'none' && (work === 'ingest' || (work === 'move' && left <= 0))) {
       return pressure === 'busy' ? 'disk busy' : 'disk full';
     }
@@ -160,7 +160,7 @@ export class Scheduler {
     for (const work of ORDER) {
       if (this.#isStopped && work !== 'send') continue;
       const share = this.#share(work);
-      if (work === 'move' && this.#disk.pressure !== 'none') this.#renewAfterCommit(share);
+      if (work === 'move' && this.#store.pressure !== 'none') this.#renewAfterCommit(share);
       else this.#renew(share, BUDGET[work]);
     }
   };
@@ -168,7 +168,7 @@ export class Scheduler {
   #renewAfterCommit(share: Share): void {
     if (this.#awaitsCommit || share.left > 0) return;
     this.#awaitsCommit = true;
-    this.#disk.whenDurable((stored) => {
+    this.#store.whenDurable((stored) => {
       this.#awaitsCommit = false;
       if (!this.#isStopped) this.#renew(share, stored ? MOVE_PER_COMMIT : 1);
     });

@@ -4,10 +4,10 @@ import type { Cancel } from '../monitor/time-source.js';
 import { ChangeList, sizeOf } from './change-list.js';
 import { checksum, damageIn, isIntact } from './checksum.js';
 import { Committer } from './committer.js';
+import { ConsumerWait } from './consumer-wait.js';
 import type { Disk, Space } from './disk.js';
 import type { Header } from './header.js';
 import { MAX_FLUSHES } from './journal.js';
-import { Patience } from './patience.js';
 import { Waiters } from './waiters.js';
 
 /** Publishers wait while more than this is on its way to the disk. */
@@ -43,7 +43,7 @@ export class Store implements Storage {
   readonly #batch = new ChangeList();
   readonly #watchers: (() => void)[] = [];
   readonly #waiters = new Waiters();
-  readonly #patience: Patience;
+  readonly #consumerWait: ConsumerWait;
   readonly #damaged = new Set<string>();
   #enlisted = new Set<StorageWriter>();
   /** Writers whose changes reads do not see yet. */
@@ -70,7 +70,7 @@ export class Store implements Storage {
     this.#disk = disk;
     this.#monitor = monitor;
     this.#committer = new Committer(disk, header, monitor);
-    this.#patience = new Patience(disk.time, this.#waiters, (wasInVain) => this.#schedule(wasInVain));
+    this.#consumerWait = new ConsumerWait(disk.time, this.#waiters, (wasInVain) => this.#schedule(wasInVain));
     this.space = disk.database.space();
     this.#keepUp();
   }
@@ -164,7 +164,7 @@ export class Store implements Storage {
   #schedule(isOverdue = false): void {
     this.#isOverdue ||= isOverdue;
     // On a fast disk, overlapping flushes only make more and smaller commits.
-    if (this.#state !== 'idle' || this.#flushes >= (this.#patience.isDiskFast ? 1 : MAX_FLUSHES)) return;
+    if (this.#state !== 'idle' || this.#flushes >= (this.#consumerWait.isDiskFast ? 1 : MAX_FLUSHES)) return;
     if (this.#waiters.awaitsCommit || this.#isUrgent()) {
       this.#state = 'due';
       this.#monitor.scheduler.soon(this.#atEndOfTurn);
@@ -202,7 +202,7 @@ export class Store implements Storage {
   #waitsForConsumers(): boolean {
     if (this.#waiters.needsFlush) return false;
     for (const writer of this.#enlisted) if (writer.isBacklogged) return false;
-    return this.#patience.waits();
+    return this.#consumerWait.waits();
   }
 
   async #commit(): Promise<void> {
@@ -218,7 +218,7 @@ export class Store implements Storage {
     this.#inFlightBytes += bytes;
     this.#isOverdue = false;
     this.#endDelay();
-    this.#patience.end();
+    this.#consumerWait.end();
     for (const writer of writers) {
       writer.write(this.#batch);
       this.#unconfirmed.add(writer);
@@ -228,7 +228,7 @@ export class Store implements Storage {
 
     const startedAt = time.now();
     // Only a checkpoint frees space, so none is put off while space is short.
-    const maxBytes = this.pressure === 'full' ? 0 : this.#patience.isDiskFast ? FAST_DISK_JOURNAL_BYTES : Infinity;
+    const maxBytes = this.pressure === 'full' ? 0 : this.#consumerWait.isDiskFast ? FAST_DISK_JOURNAL_BYTES : Infinity;
     const flushed = changes.length > 0 && sizeOf(changes) >= maxBytes ? undefined : committer.append(changes);
     let stored: boolean;
     if (flushed) {
@@ -249,7 +249,7 @@ export class Store implements Storage {
 
     if (stored && changes.length > 0) {
       const tookMs = time.now() - startedAt;
-      this.#patience.committed(tookMs, joined, flushed !== undefined);
+      this.#consumerWait.committed(tookMs, joined, flushed !== undefined);
       this.onCommit?.(tookMs / 1000);
     }
     this.#inFlightBytes -= bytes;
@@ -265,7 +265,7 @@ export class Store implements Storage {
   }
 
   #confirm(): void {
-    for (const writer of this.#unconfirmed) writer.committed();
+    for (const writer of this.#unconfirmed) writer.committed?.();
     this.#unconfirmed.clear();
   }
 

@@ -376,6 +376,6 @@ export function isHeld({ page, index }: Entry): boolean {
   return page.state !== 'stored' && index >= page.heldFrom;
 }
 
-function sequenceOf(entry: Entry): number {
+export function sequenceOf(entry: Entry): number {
   return entry.page.first + entry.index;
 }

@@ -56,6 +56,4 @@ export class Sweeper implements StorageWriter {
     }
     if (this.#ranges.size > 0) this.#storage.enlistProgress(this);
   }
-
-  committed(): void {}
 }

@@ -121,7 +121,6 @@ export class MessageRows implements StorageWriter {
   }
 
   committed(): void {
-    this.#table.committed();
     this.#payloads.committed();
   }
 

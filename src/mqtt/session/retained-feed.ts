@@ -29,8 +29,8 @@ export interface FeedOwner {
 export interface FeedStores {
   readonly monitor: Monitor;
   readonly retained: Retained;
-  readonly replays: Table;
-  readonly replayProgress: Table;
+  readonly scans: Table;
+  readonly scanProgress: Table;
 }
 
 interface Scan {
@@ -77,7 +77,7 @@ export class RetainedFeed {
     const { id, mailbox } = this.#session;
     this.end(request.topic);
     this.#begin(request, false);
-    if (mailbox) this.#stores.replays.put(this.#keyOf(request.topic), Buffer.from(JSON.stringify([id, request])));
+    if (mailbox) this.#stores.scans.put(this.#keyOf(request.topic), Buffer.from(JSON.stringify([id, request])));
   }
 
   start(requests: readonly FilterRequest[]): void {
@@ -106,10 +106,10 @@ export class RetainedFeed {
   end(filter: string): void {
     const scan = this.#scans.get(filter);
     if (!this.#scans.delete(filter) || !this.#session.mailbox) return;
-    const { replays, replayProgress } = this.#stores;
-    replays.delete(this.#keyOf(filter));
-    replayProgress.delete(this.#keyOf(filter));
-    for (const topic of scan?.ahead ?? []) replayProgress.delete(this.#keyOf(filter, topic));
+    const { scans, scanProgress } = this.#stores;
+    scans.delete(this.#keyOf(filter));
+    scanProgress.delete(this.#keyOf(filter));
+    for (const topic of scan?.ahead ?? []) scanProgress.delete(this.#keyOf(filter, topic));
   }
 
   /** Sends a topic's retained message out of turn, if the subscription is still owed it. */
@@ -175,7 +175,7 @@ export class RetainedFeed {
     // After a restart, it passes again over what it has done.
     if (hasPassed(scan, topic)) return true;
     if (scan.ahead?.delete(topic)) {
-      if (this.#session.mailbox) this.#stores.replayProgress.delete(this.#keyOf(scan.request.topic, topic));
+      if (this.#session.mailbox) this.#stores.scanProgress.delete(this.#keyOf(scan.request.topic, topic));
     } else if (this.#isOwed(scan, message)) {
       if (!this.#hasRoomFor(bytes)) {
         scan.postponed = { topic, bytes };
@@ -209,7 +209,7 @@ export class RetainedFeed {
     if (!scan || !mailbox) return;
     const { request, serial, reached, missed } = scan;
     const row = [id, request.topic, (topic ?? { serial, reached, missed }) satisfies Progress];
-    this.#stores.replayProgress.put(this.#keyOf(request.topic, topic), Buffer.from(JSON.stringify(row)));
+    this.#stores.scanProgress.put(this.#keyOf(request.topic, topic), Buffer.from(JSON.stringify(row)));
   }
 
   #keyOf(filter: string, topic?: string): string {

@@ -72,8 +72,8 @@ export class Sessions {
       index: dispatcher.fanOut.index,
       retained: dispatcher.retained,
       subscriptions: new Table(storage, 'mqtt.subscriptions'),
-      replays: new Table(storage, 'mqtt.replays'),
-      replayProgress: new Table(storage, 'mqtt.replays.progress'),
+      scans: new Table(storage, 'mqtt.replays'),
+      scanProgress: new Table(storage, 'mqtt.replays.progress'),
       mailboxes: new Mailboxes(broker),
       quota: new SessionQuota(monitor),
       rightsOf: (record) => this.#rightsOf(record),
@@ -82,7 +82,7 @@ export class Sessions {
 
   /** Loads the stored sessions. Those that were connected when the last run ended are disconnected now. */
   recover(): void {
-    const { subscriptions, replays, replayProgress, mailboxes } = this.stores;
+    const { subscriptions, scans, scanProgress, mailboxes } = this.stores;
     const reasons = new Map<string | undefined, string | undefined>();
     for (const { value } of this.#records.rows()) {
       const record = JSON.parse(value.toString());
@@ -96,11 +96,11 @@ export class Sessions {
       const [id, request] = JSON.parse(value.toString());
       this.byId.get(id)?.restore(request);
     }
-    for (const { value } of replays.rows()) {
+    for (const { value } of scans.rows()) {
       const [id, request] = JSON.parse(value.toString());
       this.byId.get(id)?.retainedFeed.restore(request);
     }
-    for (const { value } of replayProgress.rows()) {
+    for (const { value } of scanProgress.rows()) {
       const [id, filter, progress] = JSON.parse(value.toString());
       this.byId.get(id)?.retainedFeed.restoreProgress(filter, progress);
     }

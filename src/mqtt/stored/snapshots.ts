@@ -42,8 +42,4 @@ export class Snapshots implements StorageWriter {
     this.#changed.clear();
     this.#table.write(batch);
   }
-
-  committed(): void {
-    this.#table.committed();
-  }
 }

@@ -52,7 +52,7 @@ async function survivePowerCuts(seed, time) {
           value ? batch.put(keyOf(key), Buffer.from(value)) : batch.delete(keyOf(key));
       };
       const index = history.push(next) - 1;
-      store.enlist({ write, committed() {} }, 0);
+      store.enlist({ write }, 0);
       const stored = new Promise((resolve) => store.whenDurable(resolve)).then((isStored) => {
         if (isStored) acknowledged = index;
         return isStored;

@@ -100,7 +100,7 @@ describe('a backlog that is damaged while it runs', () => {
 
   async function losePiece({ keys, store, durable }) {
     const piece = keys().findLast((key) => key[0] === KeySpace.blob);
-    store.enlist({ write: (batch) => batch.delete(piece), committed() {} }, 0);
+    store.enlist({ write: (batch) => batch.delete(piece) }, 0);
     await durable();
   }
 

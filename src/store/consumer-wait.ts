@@ -1,16 +1,21 @@
 import type { Cancel, TimeSource } from '../monitor/time-source.js';
 import type { Waiters } from './waiters.js';
 
-/** For one wait; for one among sparse publishes; and for all between two commits, since acknowledgements are stored too. */
 const MAX_WAIT_MS = 10;
-const SPARSE_WAIT_MS = 4;
+
+/** All the waits between two commits. Consumers' acknowledgements have to be stored at some point too. */
 const MAX_TOTAL_WAIT_MS = 50;
 
-/** Publishes that come this long after the last answer are not held up by answers. */
+/** Publishes this far apart are sparse: a wait of `SPARSE_WAIT_MS` does not lower their rate. */
 const SPARSE_MS = 4;
+const SPARSE_WAIT_MS = 4;
 
+/** After waits in vain, up to so many commits go without one. */
 const MAX_SKIPS = 256;
+
 const FAST_FLUSH_MS = 0.75;
+
+/** The quickest flush counts as this much slower with each commit, so that a disk which slows down is noticed. */
 const DRIFT_MS = 0.001;
 
 /**
@@ -18,7 +23,7 @@ const DRIFT_MS = 0.001;
  * written at all, which spares the disk. It must not slow publishers, so unless they are sparse it waits no longer than
  * a commit takes, and ever more rarely while it waits in vain.
  */
-export class Patience {
+export class ConsumerWait {
   /** The quickest flush of late. The others say little of the disk, since a busy process hears of them late. */
   #flushMs = Infinity;
   /** How long the last commit kept its publishers waiting. */
@@ -52,7 +57,7 @@ export class Patience {
     if (wasOneFlush) this.#flushMs = Math.min(ms, this.#flushMs + DRIFT_MS);
   }
 
-  /** If so, `onOver` is called when the wait is over. */
+  /** Whether the commit that is due should wait. If so, `onOver` is called when the wait is over. */
   waits(): boolean {
     const now = this.#time.now();
     const isSparse = now - this.#lastAskedAt > SPARSE_MS;
