@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { orLoss } from './backlog/unless-damaged.js';
+import { isLoss, orLoss } from './backlog/unless-damaged.js';
 import { type Batch, KeySpace, type Storage, type StorageWriter } from './storage.js';
 
 const MAX_KEY_BYTES = 1024;
@@ -26,7 +26,10 @@ export class Table implements StorageWriter {
   readonly #reclaiming = new Set<string>();
   readonly #unflushed = new Map<string, readonly [key: string, value: Buffer | null]>();
 
-  /** With `isVital`, a damaged row is an error in `rows`, since to skip it would lose more than that row. */
+  /**
+   * A damaged row is deleted by the read that finds it, or it would fail every later backup. With `isVital` it stays,
+   * and is an error in `rows` too, since to go on without it would lose more than that row.
+   */
   constructor(storage: Storage, name: string, { isVital = false } = {}) {
     this.#isVital = isVital;
     this.#storage = storage;
@@ -54,8 +57,7 @@ export class Table implements StorageWriter {
 
   /** Deletes a row, or puts a `smaller` value in it, even when the disk is too full for the rest of the commit. */
   reclaim(key: string, smaller: Buffer | null = null): void {
-    this.#change(shorten(key), smaller);
-    this.#reclaiming.add(shorten(key));
+    this.#change(shorten(key), smaller, true);
   }
 
   /**
@@ -95,15 +97,22 @@ export class Table implements StorageWriter {
     });
   }
 
-  #change(key: string, value: Buffer | null): void {
+  #change(key: string, value: Buffer | null, reclaims = false): void {
     this.#unwritten.set(key, value);
-    this.#reclaiming.delete(key);
+    if (reclaims) this.#reclaiming.add(key);
+    else this.#reclaiming.delete(key);
     this.#storage.enlist(this, key.length + (value?.length ?? 0));
   }
 
   #read(key: string): Buffer | undefined {
     const changed = this.#unwritten.has(key) ? this.#unwritten.get(key) : this.#unflushed.get(key)?.[1];
-    return changed === undefined ? this.#storage.get(this.#encode(key)) : (changed ?? undefined);
+    if (changed !== undefined) return changed ?? undefined;
+    try {
+      return this.#storage.get(this.#encode(key));
+    } catch (error) {
+      if (isLoss(error) && !this.#isVital) this.#change(key, null, true);
+      throw error;
+    }
   }
 
   #encode(key: string): Buffer {

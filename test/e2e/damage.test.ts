@@ -1,7 +1,9 @@
 import { expect, it } from 'vitest';
 import { KeySpace } from '../../src/broker/storage.js';
 import { startGateway } from '../../src/index.js';
+import { isIntact } from '../../src/store/checksum.js';
 import { amqpChannel, bodies, drain, mqttClient } from '../support/clients.js';
+import { device, lasting, subscriber } from '../support/mqtt-wire.js';
 import { SimulatedDisk } from '../support/simulated-disk.js';
 
 const CONFIG = { listeners: ['mqtt://127.0.0.1:0', 'amqp://127.0.0.1:0'], queues: { q: {} } };
@@ -9,7 +11,12 @@ const DEFINITIONS = /^.(queues|exchanges|bindings)\0/;
 
 async function onDisk(disk, work) {
   const gateway = await startGateway(structuredClone(CONFIG), { disk: disk.mount() });
-  return work(gateway).finally(gateway.stop);
+  const port = (scheme) => Number(new URL(gateway.url(scheme)).port);
+  return work({ url: gateway.url, port }).finally(gateway.stop);
+}
+
+function flipBitIn(disk, isTarget) {
+  disk.records.find(([key, value]) => isTarget(key, value))[1][0] ^= 1;
 }
 
 it('a flipped bit in any row but a definition leaves the gateway and its queues working', async () => {
@@ -42,4 +49,34 @@ it('a flipped bit in any row but a definition leaves the gateway and its queues 
       expect([await fresh, bodies(await drain(await amqpChannel(url('amqp')), 'q'))]).toEqual(['t/2', ['kept']]);
     }).catch((error) => expect.unreachable(`${JSON.stringify(name)}: ${error.stack}`));
   }
+});
+
+it.each([10, 70_000])('a damaged message of %i bytes leaves its session, so that backups work again', async (bytes) => {
+  const disk = new SimulatedDisk();
+  await onDisk(disk, async (gateway) => {
+    await (await subscriber(gateway, 't', lasting('sleeper'))).leave();
+    const sender = await device(gateway);
+    for (const body of ['first', 'x'.repeat(bytes), 'last']) await sender.publish('t', body);
+  });
+  flipBitIn(disk, (_, value) => value.includes('xxxxxxxxxx'));
+  await onDisk(disk, async (gateway) => {
+    const sleeper = await device(gateway, lasting('sleeper'));
+    await sleeper.received('first', 'last');
+    await sleeper.settle();
+  });
+  await onDisk(disk, async () => {});
+  expect(disk.records.filter(([key, value]) => key[0] === KeySpace.blob || !isIntact(key, value))).toEqual([]);
+  expect(disk.damaged.size).toBe(1);
+});
+
+it('the subscriptions of a session that damage took do not pass to the next session of its client', async () => {
+  const disk = new SimulatedDisk();
+  await onDisk(disk, async (gateway) => (await subscriber(gateway, 'old', lasting('sleeper'))).leave());
+  flipBitIn(disk, (key) => key.includes('mqtt.sessions\0'));
+  await onDisk(disk, async (gateway) => (await subscriber(gateway, 'new', lasting('sleeper'))).leave());
+  await onDisk(disk, async (gateway) => {
+    const sleeper = await device(gateway, lasting('sleeper'));
+    for (const topic of ['old', 'new']) await sleeper.publish(topic, topic);
+    await sleeper.received('new');
+  });
 });

@@ -6,6 +6,7 @@
 // In format 1 it is a UUID, which names a row of `mqtt.payloads`.
 
 import type { PayloadStore } from '../../broker/backlog/payload-store.js';
+import { orLoss } from '../../broker/backlog/unless-damaged.js';
 import type { Broker } from '../../broker/broker.js';
 import { type Batch, DamagedError, KeySpace, type Storage, type StorageWriter } from '../../broker/storage.js';
 import { Table } from '../../broker/table.js';
@@ -79,7 +80,7 @@ export class MessageRows implements StorageWriter {
     const input = new ByteReader(row);
     const pointer = input.shortString();
     const rest = input.slice(input.remaining);
-    const payload = pointer === '' ? undefined : this.#read(pointer);
+    const payload = pointer === '' ? undefined : this.#payloadOf(name, pointer);
     let publication = decodePublication<Note | 'released'>(rest);
     // A command's message needs its head and its body in one buffer.
     if (payload && publication.origin) publication = decodePublication(Buffer.concat([rest, payload]));
@@ -131,11 +132,13 @@ export class MessageRows implements StorageWriter {
     return id;
   }
 
-  #read(pointer: string): Buffer {
+  /** A row whose payload is lost is deleted, so that what is left of the payload goes too. */
+  #payloadOf(name: string, pointer: string): Buffer {
     const id = blobIdOf(pointer);
-    const payload = id === undefined ? this.#format1.payloads.get(pointer) : this.#payloads.read(id);
-    if (!payload?.length) throw new DamagedError('the payload of a message in a session is missing');
-    return payload;
+    const payload = orLoss(() => (id === undefined ? this.#format1.payloads.get(pointer) : this.#payloads.read(id)));
+    if (payload instanceof Buffer && payload.length > 0) return payload;
+    this.delete(name, pointer, false);
+    throw new DamagedError('the payload of a message in a session cannot be read');
   }
 }
 

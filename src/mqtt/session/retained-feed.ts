@@ -49,7 +49,7 @@ interface Scan {
 }
 
 /** How far a scan has come, or one topic that it has sent out of turn. */
-type Progress = Pick<Scan, 'serial' | 'reached' | 'missed'> | string;
+export type Progress = Pick<Scan, 'serial' | 'reached' | 'missed'> | string;
 
 /**
  * Sends a session the retained messages of its new subscriptions, no faster than the client takes them. A persistent

@@ -4,10 +4,11 @@ import type { Broker } from '../../broker/broker.js';
 import { Table } from '../../broker/table.js';
 import { DepartedDevices } from '../devices.js';
 import type { Dispatcher } from '../dispatcher.js';
-import type { Connect } from '../wire/decode.js';
+import type { Connect, FilterRequest } from '../wire/decode.js';
 import { NEVER_EXPIRES, Reason } from '../wire/protocol.js';
 import { Mailboxes } from './mailbox.js';
 import { MailboxSweeper } from './mailbox-sweeper.js';
+import type { Progress } from './retained-feed.js';
 import { Session, type SessionConnection, type SessionStores } from './session.js';
 import { SessionQuota } from './session-quota.js';
 import { fromWill, type SessionRecord, toWill, willAt } from './session-record.js';
@@ -92,17 +93,10 @@ export class Sessions {
       reasons.set(record.leftBecause, record.leftBecause);
       this.#add(record).isRecorded = true;
     }
-    for (const { value } of subscriptions.rows()) {
-      const [id, request] = JSON.parse(value.toString());
-      this.byId.get(id)?.restore(request);
-    }
-    for (const { value } of scans.rows()) {
-      const [id, request] = JSON.parse(value.toString());
-      this.byId.get(id)?.retainedFeed.restore(request);
-    }
-    for (const { value } of scanProgress.rows()) {
-      const [id, filter, progress] = JSON.parse(value.toString());
-      this.byId.get(id)?.retainedFeed.restoreProgress(filter, progress);
+    for (const [session, request] of this.#rowsOf<[FilterRequest]>(subscriptions)) session.restore(request);
+    for (const [session, request] of this.#rowsOf<[FilterRequest]>(scans)) session.retainedFeed.restore(request);
+    for (const [session, filter, progress] of this.#rowsOf<[string, Progress]>(scanProgress)) {
+      session.retainedFeed.restoreProgress(filter, progress);
     }
     const online = [...this.byId.values()].filter((session) => session.isOnline);
     for (const { record, mailbox } of online) {
@@ -245,6 +239,16 @@ export class Sessions {
     this.byId.set(record.id, session);
     this.stores.quota.chargeSession(record, 1);
     return session;
+  }
+
+  /** The rows of a table of `[client id, ...fields]`. Those of a session that was lost to damage are deleted. */
+  *#rowsOf<Fields extends unknown[]>(table: Table): Generator<[Session, ...Fields]> {
+    for (const { key, value } of table.rows()) {
+      const [id, ...fields] = JSON.parse(value.toString()) as [string, ...Fields];
+      const session = this.byId.get(id);
+      if (session && key.startsWith(`${session.record.key}/`)) yield [session, ...fields];
+      else table.delete(key);
+    }
   }
 
   #rightsOf(record: SessionRecord): Rights {
