@@ -14,10 +14,12 @@ const MAX_COPIES_AT_ONCE = 2000;
 /** Copies made between two commits, which bounds how long one takes to prepare. */
 const COPIES_PER_COMMIT = 1000;
 
-/** From this backlog on, those who have added to it wait. */
+/** From either size of the backlog on, those who have added to it wait. */
 const HOLD_BACK_COUNT = 8;
+const HOLD_BACK_BYTES = 16 * 1024 * 1024;
+
 /** Each new publisher adds one more before it waits. Past this much memory, the oldest is finished in one go. */
-const MAX_BYTES = 32 * 1024 * 1024;
+const MAX_BYTES = 2 * HOLD_BACK_BYTES;
 const OVERHEAD_BYTES = 512;
 
 /** Enough for any count, so that keys sort by it. */
@@ -116,7 +118,7 @@ export class Broadcasts {
   }
 
   isCrowdedBy(sender: object): boolean {
-    return this.pending.length >= HOLD_BACK_COUNT && this.#senders.has(sender);
+    return (this.pending.length >= HOLD_BACK_COUNT || this.#bytes >= HOLD_BACK_BYTES) && this.#senders.has(sender);
   }
 
   /** For a stop. */

@@ -79,9 +79,10 @@ export class FanOut implements MessageSource {
   }
 
   catchUp(session: Session, serial: number): number {
+    const { monitor } = this.#broker;
     const due = this.broadcasts.pending.filter((broadcast) => broadcast.serial > serial);
     for (const broadcast of due) {
-      const { publication, publisher, retainedSerial, audience } = broadcast;
+      const { publication, publisher, command, retainedSerial, audience } = broadcast;
       const own = matchingAmong(session.subscriptions.values(), publication.topic);
       const [recipient] = recipientsOf(
         own,
@@ -89,7 +90,10 @@ export class FanOut implements MessageSource {
         publisher?.id === session.id ? session : undefined,
         retainedSerial,
       );
-      if (recipient) this.#offer(broadcast, recipient, audience);
+      if (!recipient) continue;
+      if (publication.expiresAt > monitor.clock.now()) this.#offer(broadcast, recipient, audience);
+      else if (command) this.#missCommand(command, session, publication, LOSSES.expired);
+      else monitor.dropped(LOSSES.expired.detail);
     }
     return due.length;
   }
@@ -144,10 +148,7 @@ export class FanOut implements MessageSource {
     session.miss();
     const isStorable = copy.qos > 0 && session.mailbox !== undefined;
     if (command) {
-      const to = destinationOf(session.id, copy, command.delivery.queue.name);
-      // The losses of a broadcast must not pile up until its end.
-      if (command.losses.length < LOST_AT_ONCE || !publication.origin) command.lose(LOSSES.full, to);
-      else this.deadLetter(publication.origin, { ...LOSSES.full, expiresAt: copy.expiresAt, missedBy: to });
+      this.#missCommand(command, session, copy, LOSSES.full);
     } else if (isStorable) {
       this.#broker.monitor.dropped(LOSSES.full.detail);
       if (missedBy.length < MAX_SET_ASIDE) missedBy.push(destinationOf(session.id, copy));
@@ -157,6 +158,13 @@ export class FanOut implements MessageSource {
       const { connection } = session;
       if (copy.qos > 0) queueMicrotask(() => session.connection === connection && session.disconnectAsSlow());
     }
+  }
+
+  /** The losses of a broadcast must not pile up until its end, so past the first they are dead-lettered at once. */
+  #missCommand(command: Command, { id }: Session, copy: Publication, loss: Loss): void {
+    const missedBy = destinationOf(id, copy, command.delivery.queue.name);
+    if (command.losses.length < LOST_AT_ONCE || !copy.origin) command.lose(loss, missedBy);
+    else this.deadLetter(copy.origin, { ...loss, expiresAt: copy.expiresAt, missedBy });
   }
 
   #finish(broadcast: Broadcast): void {

@@ -67,6 +67,30 @@ describe('a publish to a crowd', () => {
     expect([stored(core.sessions.byId.get('d7')), late.sent]).toEqual([['first', 'second'], []]);
   });
 
+  test('is not sent once it has expired', async () => {
+    const clock = manualClock();
+    const core = await openSessions({ clock, disk: new SimulatedDisk() });
+    gather(core);
+    const online = join(core, 'online', { filter: 'all' });
+    core.dispatcher.fromOperator({ ...publish('all', 'unlock'), properties: { messageExpiryInterval: 1 } });
+    clock.advance(1000);
+    await expect.poll(() => core.dispatcher.fanOut.broadcasts.pending).toEqual([]);
+    expect(online.sent).toEqual([]);
+    expect(core.broker.monitor.drops.get('expired before the device received it')).toBe(CROWD + 1);
+  });
+
+  test('that is large holds its publisher back before one has to be finished in a single turn', async () => {
+    const core = await openSessions({ disk: new SimulatedDisk() });
+    gather(core);
+    const { session } = join(core, 'sender');
+    const packet = { ...publish('all', Buffer.alloc(9e6)), properties: { forwarded: NO_BYTES } };
+    const isHeldBack = [1, 2].map(() => {
+      core.dispatcher.fromDevice(session, packet);
+      return core.dispatcher.fanOut.broadcasts.isCrowdedBy(session);
+    });
+    expect(isHeldBack).toEqual([false, true]);
+  });
+
   test('that no one takes still uses up the turn', async () => {
     const core = await openSessions({ disk: new SimulatedDisk() });
     gather(core);
