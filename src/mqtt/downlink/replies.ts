@@ -14,8 +14,9 @@ const SIGNATURE_BYTES = 16;
 /** What still fits a short string after the prefix, the signature and base64. */
 const MAX_INLINE_BYTES = Math.floor(((SHORT_STRING_BYTES - PREFIX.length) * 3) / 4) - SIGNATURE_BYTES;
 
-/** The addresses that fit no token share this much of the store. The oldest are deleted first. */
+/** The addresses that fit no token share this much of the store, or less of a small disk. The oldest are deleted first. */
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;
+const DISK_SHARE = 1 / 32;
 
 /** Where a device expects the answer to a request. */
 export interface ReturnAddress {
@@ -33,12 +34,14 @@ export interface ReturnAddress {
 export class Replies {
   /** The upstream queue that `reply_to` must name, where there is an upstream. */
   replyQueue: string | undefined;
+  readonly #storage: Storage;
   readonly #monitor: Monitor;
   readonly #table: Table;
   readonly #secret: Buffer;
   readonly #kept: { first: number; end: number; bytes: number };
 
   constructor(storage: Storage, monitor: Monitor) {
+    this.#storage = storage;
     this.#monitor = monitor;
     this.#table = new Table(storage, 'mqtt.replies');
     const secret = readOrSkip(monitor, () => this.#table.get('secret'));
@@ -84,7 +87,8 @@ export class Replies {
 
   #keep(address: Buffer): number {
     const kept = this.#kept;
-    for (kept.bytes += address.length; kept.bytes > MAX_KEPT_BYTES && kept.first < kept.end; kept.first++) {
+    const maxBytes = Math.min(MAX_KEPT_BYTES, this.#storage.diskBytes * DISK_SHARE);
+    for (kept.bytes += address.length; kept.bytes > maxBytes && kept.first < kept.end; kept.first++) {
       kept.bytes -= this.#row(String(kept.first))?.length ?? 0;
       this.#table.delete(String(kept.first));
     }

@@ -76,7 +76,7 @@ export class Sessions {
       scans: new Table(storage, 'mqtt.replays'),
       scanProgress: new Table(storage, 'mqtt.replays.progress'),
       mailboxes: new Mailboxes(broker),
-      quota: new SessionQuota(monitor),
+      quota: new SessionQuota(storage, monitor),
       rightsOf: (record) => this.#rightsOf(record),
     };
   }

@@ -155,6 +155,22 @@ test('past the heap for sessions, new ones are refused, last of all to a user th
   expect(mayJoin('new')).toBe(true);
 });
 
+test('sessions with ever new client ids cannot fill a small disk', async () => {
+  const core = await openSessions({ disk: new SimulatedDisk({ bytes: 4e6 }) });
+  const mayJoin = (id) => core.sessions.hasRoomFor(id, { expirySeconds: 60 }, core.login);
+  let count = 0;
+  while (mayJoin(`d${count}`) && count < 2000) join(core, `d${count++}`, { filter: 't' }).leave();
+  expect(count).toBeGreaterThan(800);
+  expect(count).toBeLessThan(1000);
+});
+
+test('nor can the return addresses of requests, of which the oldest go', async () => {
+  const { replies } = (await openSessions({ disk: new SimulatedDisk({ bytes: 4e6 }) })).dispatcher;
+  const addresses = Array.from({ length: 5 }, () => replies.addressFor('answers', Buffer.alloc(50_000)));
+  const topics = addresses.map(({ replyTo }) => replies.addressOf(replyTo, undefined)?.responseTopic);
+  expect(topics).toEqual([undefined, undefined, undefined, 'answers', 'answers']);
+});
+
 test('a wave of wills and ends takes many turns, and a stop completes it', async () => {
   const clock = manualClock();
   const core = await openSessions({ clock, disk: new SimulatedDisk() });
