@@ -1,5 +1,5 @@
 import { setFlagsFromString } from 'node:v8';
-import { loadConfig } from '../config/load.js';
+import { draftFile, loadConfig } from '../config/load.js';
 import { type Gateway, runGateway } from '../gateway/gateway.js';
 import { createLogger } from './logger.js';
 import { watchFiles } from './watch.js';
@@ -17,9 +17,7 @@ export async function start(path: string | undefined, watch: boolean, releaseHan
   const file = config.source.path;
   if (watch && file === undefined) throw new Error('--watch needs a file: causeway init writes one');
 
-  let running: Pick<Gateway, 'config'> = { config };
   const ready = runGateway(config, { logger }).then((gateway) => {
-    running = gateway;
     // Not earlier: a changed flag voids the code cache of Node's own modules.
     setFlagsFromString(HEAP_GROWTH);
     for (const url of gateway.urls) logger.info({ url }, 'listening');
@@ -27,11 +25,24 @@ export async function start(path: string | undefined, watch: boolean, releaseHan
     return gateway;
   });
   const whenReady = (action: (gateway: Gateway) => unknown) => () => ready.then(action, () => {});
-  const reloadBy = (by: string) => whenReady((gateway) => gateway.reloadFile({ by }));
+  const onHangUp = whenReady((gateway) => gateway.reloadFile({ by: 'SIGHUP' }));
 
-  process.on('SIGHUP', reloadBy('SIGHUP'));
-  if (releaseHangUp()) reloadBy('SIGHUP')();
-  if (watch) watchFiles(() => [file as string, ...running.config.source.files.keys()], reloadBy('--watch'));
+  process.on('SIGHUP', onHangUp);
+  if (releaseHangUp()) onHangUp();
+  if (watch && file !== undefined) {
+    let named = config.source.files;
+    const onSaved = (gateway: Gateway): void => {
+      const before = gateway.config;
+      gateway.reloadFile({ by: '--watch' });
+      try {
+        // A refused configuration may be mended in a file that it names, and that the running one does not.
+        named = (gateway.config === before ? draftFile(file) : gateway).config.source.files;
+      } catch {
+        // The reload has logged the same error.
+      }
+    };
+    watchFiles(() => [file, ...named.keys()], whenReady(onSaved));
+  }
   for (const signal of ['SIGINT', 'SIGTERM'] as const) {
     const stop = async (gateway: Gateway): Promise<void> => {
       await gateway.stop();

@@ -13,7 +13,8 @@ export function watchFiles(paths: () => readonly string[], onSaved: () => void):
   let isPending = false;
   const poll = (): void => {
     const present = new Map(paths().map((path) => [path, versionOf(path)]));
-    const hasChanged = [...present].some(([path, version]) => seen.has(path) && seen.get(path) !== version);
+    // A newly named file counts too, since it may have been saved after it was read.
+    const hasChanged = [...present].some(([path, version]) => seen.get(path) !== version);
     const isSettled = isPending && !hasChanged && present.values().next().value !== undefined;
     seen = present;
     isPending = !isSettled && (isPending || hasChanged);

@@ -69,6 +69,13 @@ describe('a reload', () => {
     await expect.poll(() => output.stdout).toContain('"by":"--watch","changes":["added queues.added"]');
     writeFileSync(passwords, '# still no one');
     await expect.poll(() => output.stdout).toContain(`["changed the file ${passwords}"]`);
+
+    const others = join(directory, 'others');
+    writeFileSync(others, 'no colon');
+    writeConfig(directory, auth.replace('passwords', 'others'));
+    await expect.poll(() => output.stdout).toContain('not reloaded');
+    writeFileSync(others, '# mended');
+    await expect.poll(() => output.stdout).toContain('removed queues.added');
   });
 
   it('keeps a binding that a client made too', async () => {
