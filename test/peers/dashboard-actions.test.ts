@@ -164,6 +164,18 @@ test('it has a sign-in page, asks again when the password changes, and offers no
   expect(challenges.join()).not.toContain('Basic');
 });
 
+test('a visitor who may look without a login can sign in to act', async () => {
+  const gateway = await runGateway(`${USERS}    viewer: { admin: read }\n  anonymous: { role: viewer }`);
+  const { page, shows, press } = await open(gateway, '#queues?name=causeway.rejected');
+  await shows(RANGE).toEqual(['No messages are waiting.']);
+  await press('Sign in');
+  await page.getByLabel('User').fill('root');
+  await page.getByLabel('Password').fill('s3cret:with-colon');
+  await press('Sign in');
+  await page.getByRole('button', { name: 'Purge' }).waitFor();
+  await shows('#sign-out').toEqual(['Sign out']);
+});
+
 test('on a phone, long ids can be told apart, Back returns to the same place, and a device can be dealt with', async () => {
   const gateway = await runGateway();
   const id = (n) => `${'warehouse-'.repeat(6)}${n}`;

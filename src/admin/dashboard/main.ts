@@ -131,8 +131,11 @@ function wake(): void {
 
 function showSession({ username, mayAct }: SessionAnswer): void {
   document.body.classList.toggle('may-act', mayAct);
-  find('#sign-out').hidden = !isSignedIn();
-  find('#sign-out').title = `Signed in as ${username}`;
+  // A visitor whom `auth.anonymous` lets look is never asked to sign in, and needs a way to.
+  const control = find('#sign-out');
+  control.hidden = mayAct && !isSignedIn();
+  control.title = username === undefined ? '' : `Signed in as ${username}`;
+  setText(control, isSignedIn() ? 'Sign out' : 'Sign in');
 }
 
 async function signOut(): Promise<void> {
