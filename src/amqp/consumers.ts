@@ -34,13 +34,13 @@ export class Consumers {
   /** @throws Refusal */
   consume(method: Method<'basic.consume'>, queue: string): void {
     const { writer } = this.#deliveries;
-    const { monitor, client } = writer.session;
+    const { monitor, client, login } = writer.session;
     const consumerTag = method.consumerTag || randomName('amq.ctag-');
     if (this.#byTag.has(consumerTag)) {
       throw new ConnectionError('NOT_ALLOWED', `attempt to reuse consumer tag '${consumerTag}'`);
     }
     const { size } = this.#byTag;
-    const { subscriptions } = this.#deliveries.writer.session.login.limits;
+    const { subscriptions } = login.limits;
     if (size >= subscriptions) {
       monitor.limitReached('subscriptions', client, size + 1, subscriptions);
       throw new ConnectionError('NOT_ALLOWED', `reached maximum (${size}) of consumers per channel`);

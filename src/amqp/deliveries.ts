@@ -55,13 +55,7 @@ export class Deliveries {
     if (session.isClosing || session.link.isClosed) return false;
     if (session.link.isCongested) session.waking.add(this);
     else if (this.#allows(consumer)) return true;
-    else if (this.#isAtLimit())
-      session.monitor.limitReached(
-        'unacknowledged',
-        session.client,
-        this.#unsettled,
-        session.login.limits.unacknowledged,
-      );
+    else if (this.#isAtLimit()) this.#reportLimit();
     this.#waiting.add(consumer);
     return false;
   }
@@ -136,12 +130,7 @@ export class Deliveries {
       this.#getFrom(queue, noAck);
       return;
     }
-    session.monitor.limitReached(
-      'unacknowledged',
-      session.client,
-      this.#unsettled,
-      session.login.limits.unacknowledged,
-    );
+    this.#reportLimit();
     throw new Refusal(
       'PRECONDITION_FAILED',
       `this channel has ${this.#unsettled} unacknowledged messages, which is the limit`,
@@ -227,6 +216,11 @@ export class Deliveries {
 
   #isAtLimit(): boolean {
     return this.#unsettled >= this.writer.session.login.limits.unacknowledged;
+  }
+
+  #reportLimit(): void {
+    const { monitor, client, login } = this.writer.session;
+    monitor.limitReached('unacknowledged', client, this.#unsettled, login.limits.unacknowledged);
   }
 
   #wakeSoon(): void {

@@ -4,8 +4,7 @@ import type { Clock } from '../monitor/clock.js';
 import { parseObject } from './ask-server.js';
 import type { JwtOptions } from './auth-options.js';
 import type { CheckQueue } from './check-queue.js';
-import type { KeySet } from './key-set.js';
-import { algorithmsOf } from './key-set.js';
+import { algorithmsOf, type KeySet } from './key-set.js';
 import { claimAt, claimText } from './placeholders.js';
 
 /** Checking a signature takes about as long as this many iterations of PBKDF2. */

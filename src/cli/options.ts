@@ -1,8 +1,7 @@
 // Reading what the options of a command name: numbers, properties, files and the configuration.
 
 import { readFileSync } from 'node:fs';
-import type { Command } from 'commander';
-import { InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
 import type { Config } from '../config/config.js';
 import { systemMessage } from '../config/files.js';
 import { addUserProperty } from '../message/device-publish.js';
