@@ -88,6 +88,8 @@ export interface QueueAnswer {
   readonly deadLetterExchange: string | undefined;
   /** It gives its messages a time to live. */
   readonly isTimed: boolean;
+  /** It lives on the upstream, and these figures are only of what passes through the gateway. */
+  readonly isProxy: boolean;
   readonly counts: Counts<
     'published' | 'delivered' | 'acked' | 'refused' | 'rejected' | 'expired' | 'maxlen' | 'purged' | 'damaged'
   >;

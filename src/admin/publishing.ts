@@ -35,6 +35,10 @@ export function sendToExchange(gateway: GatewayAccess, request: SendRequest): Se
   const { exchange: name, routingKey, payload, encoding, headers, contentType, priority, ttlMs } = request;
   const exchange = broker.router.exchanges.get(name) ?? notFound(`there is no exchange '${name}'`);
   if (exchange.spec.internal) throw new HttpError(422, `exchange '${name}' is internal`);
+  const body = Buffer.from(payload, encoding);
+  const { messageBytes } = broker.monitor.limits;
+  if (body.length > messageBytes)
+    throw new HttpError(422, `it is larger than limits.messageBytes (${messageBytes} bytes)`);
   checkRoom(gateway);
   const properties = {
     contentType,
@@ -44,10 +48,7 @@ export function sendToExchange(gateway: GatewayAccess, request: SendRequest): Se
     expiration: ttlMs?.toString(),
     timestamp: Math.floor(broker.monitor.clock.wall() / 1000),
   };
-  const { queues, refused } = broker.publish(
-    exchange,
-    Message.of(name, routingKey, properties, Buffer.from(payload, encoding)),
-  );
+  const { queues, refused } = broker.publish(exchange, Message.of(name, routingKey, properties, body));
   const namesOf = (list: readonly Queue[]) => list.map((queue) => queue.name);
   return { queues: namesOf(queues.filter((queue) => !refused.includes(queue))), refused: namesOf(refused) };
 }

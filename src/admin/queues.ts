@@ -2,7 +2,8 @@ import type { Broker } from '../broker/broker.js';
 import type { Queue } from '../broker/queue.js';
 import { DamagedError } from '../broker/storage.js';
 import { toJson } from '../message/field-value.js';
-import type { Fields, QueueAnswer, QueueDetail } from './answers.js';
+import type { Fields, PurgeAnswer, QueueAnswer, QueueDetail } from './answers.js';
+import { HttpError } from './requests.js';
 
 const MAX_BINDINGS_SHOWN = 100;
 
@@ -19,6 +20,7 @@ export function describeQueue(queue: Queue, heldMs: number | undefined): QueueAn
     damaged: queue.isDamaged,
     deadLetterExchange: queue.options.deadLetterExchange,
     isTimed: queue.options.messageTtlMs !== Infinity,
+    isProxy: queue.spec.isProxy === true,
     counts: queue.counts,
   };
 }
@@ -37,6 +39,14 @@ export function detailQueue(broker: Broker, queue: Queue, heldMs: number | undef
       arguments: toJson(binding.arguments) as Fields,
     })),
   };
+}
+
+/** @throws HttpError */
+export function purgeQueue(queue: Queue): PurgeAnswer {
+  if (queue.spec.isProxy && queue.depth === 0) {
+    throw new HttpError(409, `queue '${queue.name}' lives on the upstream: purge it there`);
+  }
+  return { queue: queue.name, purged: queue.purge() };
 }
 
 /** It reads the store, so it is for a few queues rather than for all. */

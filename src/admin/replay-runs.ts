@@ -31,10 +31,10 @@ export class ReplayRuns {
     const { progress, done } = this.#gateway.replay(options);
     this.#run = { id, queue: options.queue, isDiscard: options.discard === true, isRunning: true, progress };
     const error = await done.then(
-      () => undefined,
-      ({ message }: Error) => message,
+      () => this.#unknownChoice(request, progress),
+      ({ message }: Error) => new HttpError(503, message),
     );
-    this.#run = { ...this.#run, isRunning: false, ...(error !== undefined && { error }) };
+    this.#run = { ...this.#run, isRunning: false, ...(error && { error: error.message }) };
     const { replayed, discarded, failed, expired } = progress;
     audit(options.discard ? 'messages discarded' : 'messages replayed', {
       ...options,
@@ -42,9 +42,21 @@ export class ReplayRuns {
       discarded,
       failed,
       expired,
-      error,
+      error: error?.message,
     });
-    if (error !== undefined) throw new HttpError(503, error);
+    if (error) throw error;
     return this.latest as ReplayAnswer;
+  }
+
+  /** A rule of the file may well have nothing set aside. Any other name that chose nothing is a mistake. */
+  #unknownChoice({ queue, group, rule }: ReplayRequest, counts: ReplayCounts): HttpError | undefined {
+    if (counts.replayed + counts.discarded + counts.failed + counts.expired > 0) return undefined;
+    const rules = [...this.#gateway.rules(), ...this.#gateway.downlink()];
+    if (rule !== undefined && !rules.some(({ name }) => name === rule)) {
+      return new HttpError(404, `there is no rule '${rule}', in the configuration or in causeway.${queue}`);
+    }
+    return group === undefined
+      ? undefined
+      : new HttpError(404, `nothing in causeway.${queue} matches group '${group}'`);
   }
 }

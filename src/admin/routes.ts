@@ -3,14 +3,14 @@
 import { z } from 'zod';
 import type { Queue } from '../broker/queue.js';
 import type { LogFields } from '../monitor/monitor.js';
-import type { PurgeAnswer, SnapshotAnswer } from './answers.js';
+import type { SnapshotAnswer } from './answers.js';
 import { findConsumer, listConsumers, longestHeld } from './consumers.js';
 import { findDevices } from './devices.js';
 import { describeExchange } from './exchanges.js';
 import type { GatewayAccess } from './gateway-access.js';
 import { browseQueue, messageAt } from './messages.js';
 import { explainStored, publishAsDevice, sendToExchange, toPublish } from './publishing.js';
-import { describeQueue, detailQueue } from './queues.js';
+import { describeQueue, detailQueue, purgeQueue } from './queues.js';
 import { ReplayRuns } from './replay-runs.js';
 import {
   BODY_QUERY,
@@ -114,7 +114,7 @@ export function apiRoutes(gateway: GatewayAccess, startedAt: number): Routes {
       'queues/NAME/explain': {
         get: ({ name, query }) => explainStored(gateway, queueOf(name), query(BODY_QUERY).position),
       },
-      'queues/NAME/purge': action('queue purged', (queue): PurgeAnswer => ({ queue, purged: queueOf(queue).purge() })),
+      'queues/NAME/purge': action('queue purged', (name) => purgeQueue(queueOf(name))),
 
       consumers: {
         get({ query }) {

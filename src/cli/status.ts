@@ -6,6 +6,7 @@ import {
   formatCount,
   formatDuration,
   formatRate,
+  formatWaiting,
 } from '../admin/dashboard/format.js';
 import { type LiveQueue, Sampler, type Snapshot } from '../admin/dashboard/snapshot.js';
 import { type Trouble, troublesOf } from '../admin/dashboard/troubles.js';
@@ -102,7 +103,7 @@ function describeQueues(queues: readonly LiveQueue[]): string[] {
     .toSorted((a, b) => compareNames(a.name, b.name))
     .map((queue) => [
       queue.name + (queue.damaged ? ' (damaged)' : ''),
-      formatCount(queue.depth),
+      formatWaiting(queue),
       formatBytes(queue.bytes),
       formatCount(queue.unacked),
       formatCount(queue.consumers),

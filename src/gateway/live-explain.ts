@@ -5,6 +5,7 @@ import type { Rights } from '../auth/login.js';
 import { ANONYMOUS, toPrincipal } from '../auth/policy.js';
 import { UNROUTED_QUEUE } from '../broker/specs.js';
 import type { DevicePublish } from '../message/device-publish.js';
+import type { Limits } from '../monitor/limits.js';
 import { isSystemTopic } from '../topic/filter.js';
 import { explain } from './explain.js';
 import type { Parts } from './parts.js';
@@ -37,7 +38,9 @@ export function explainLive(parts: Parts, asked: DevicePublish, wasAccepted = fa
   const client = { ...asked.client, username: sender.username };
   const publish = { ...asked, client };
   const assumptions = sender.assumption === undefined ? [] : [sender.assumption];
-  const refusal = wasAccepted ? undefined : denialOf(sender, publish);
+  const refusal = wasAccepted
+    ? undefined
+    : (denialOf(sender, publish) ?? excessOf(sender.rights?.limits ?? config.limits, publish));
   if (refusal !== undefined) {
     return [publish, { topic, refusal, rules: [], queues: [], subscriberCount: 0, subscribers: [], assumptions }];
   }
@@ -94,4 +97,10 @@ function denialOf({ rights, refusal }: Sender, { client, topic, properties }: De
   if (!rights.mayPublish(topic)) return `${who} may not publish to ${topic}`;
   if (responseTopic === undefined || rights.maySubscribe(responseTopic)) return undefined;
   return `${who} may not subscribe to the Response Topic ${responseTopic}`;
+}
+
+/** The limit is on the whole packet, which has a header of at least four bytes, and above QoS 0 an identifier. */
+function excessOf({ messageBytes }: Limits, { topic, payload, qos }: DevicePublish): string | undefined {
+  const size = (qos > 0 ? 6 : 4) + Buffer.byteLength(topic) + payload.length;
+  return size > messageBytes ? `its packet is larger than limits.messageBytes (${messageBytes} bytes)` : undefined;
 }

@@ -87,9 +87,15 @@ export function formatReload({ changes }: ReloadAnswer): string[] {
     : ['Reloaded. Nothing has changed.'];
 }
 
-export function formatPurging({ name, depth, bytes, unacked }: QueueAnswer): string {
+export function formatWaiting({ depth, delayed }: QueueAnswer): string {
+  return formatCount(depth) + (delayed > 0 ? ` + ${formatCount(delayed)} delayed` : '');
+}
+
+export function formatPurging({ name, depth, delayed, bytes, unacked, isProxy }: QueueAnswer): string {
+  const size = delayed > 0 ? `${formatCount(delayed)} delayed for a retry` : formatBytes(bytes);
   const held = unacked > 0 ? ` The ${formatCount(unacked)} that consumers hold will stay.` : '';
-  return `This deletes ${formatAmount(depth, 'message')} (${formatBytes(bytes)}) from queue ${name} for good.${held}`;
+  const staying = isProxy ? ' It lives on the upstream, and what is there will stay.' : held;
+  return `This deletes ${formatAmount(depth + delayed, 'message')} (${size}) from queue ${name} for good.${staying}`;
 }
 
 export function formatPurged({ queue, purged }: PurgeAnswer): string {

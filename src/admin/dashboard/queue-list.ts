@@ -1,5 +1,5 @@
 import { card, el, searchBox } from './dom.js';
-import { compareNames, formatBytes, formatCount, formatRate, matchRank, queueHref } from './format.js';
+import { compareNames, formatBytes, formatCount, formatRate, formatWaiting, matchRank, queueHref } from './format.js';
 import { Pager, type Turn } from './pager.js';
 import type { LiveQueue, Snapshot } from './snapshot.js';
 import { type Column, Table } from './table.js';
@@ -18,7 +18,7 @@ const COLUMNS: readonly SortedColumn[] = [
     href: ({ name }) => queueHref(name),
     compare: (a, b) => compareNames(a.name, b.name),
   },
-  figure('Waiting', (queue) => queue.depth, formatCount),
+  { ...figure('Waiting', ({ depth, delayed }) => depth + delayed, formatCount), text: formatWaiting },
   figure('Size', (queue) => queue.bytes, formatBytes),
   figure('Unacked', (queue) => queue.unacked, formatCount),
   figure('Consumers', (queue) => queue.consumers, formatCount),

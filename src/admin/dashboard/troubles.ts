@@ -140,7 +140,7 @@ function* ofQueue(queue: LiveQueue, isOutbox: boolean): Generator<Trouble> {
     };
   }
   // A queue that is there to delay messages has no consumer by design.
-  const isRead = !isOutbox && !setAsideKind(name) && !(queue.isTimed && isKept);
+  const isRead = !isOutbox && !queue.isProxy && !setAsideKind(name) && !(queue.isTimed && isKept);
   if (isRead && depth > 0 && queue.consumers === 0) {
     const text = `Queue ${name} has no consumer for its ${formatAmount(depth, 'message')}. Start its consumer, or purge it.`;
     yield { tone: 'warn', text, ...here };

@@ -44,6 +44,24 @@ test('purge says how much it destroys, needs --yes in a script, and is logged wi
   expect(logged('queue purged')).toMatchObject([{ by: 'root', address: '127.0.0.1', queue: 'orders', purged: 2 }]);
 });
 
+test('messages in a retry delay are shown by status, and counted before a purge', async () => {
+  const { gateway, run, json } = await operate('queues: { orders: { retry: { delay: 1h } } }');
+  for (const body of 'abc') await run('publish', '-e', '', 'orders', '-p', body);
+  const channel = await amqpChannel(gateway.url('amqp'));
+  for (let n = 0; n < 2; n++) channel.nack(await channel.get('orders'));
+  await channel.checkQueue('orders');
+  expect((await run('status')).stdout).toMatch(/orders +1 \+ 2 delayed/);
+  await expect(run('purge', 'orders')).rejects.toThrow('deletes 3 messages (2 delayed for a retry)');
+  expect(await json('purge', 'orders', '-y')).toMatchObject({ purged: 3 });
+});
+
+test('purge does not claim to have emptied a queue that lives on the upstream', async () => {
+  const upstream = await runGateway();
+  const { run } = await operate(`queues: { orders: {} }\nupstream: { urls: ["${upstream.url('amqp')}"] }`);
+  await expect(run('purge', 'orders')).rejects.toThrow('what is there will stay');
+  await expect(run('purge', 'orders', '-y')).rejects.toThrow('purge it there');
+});
+
 test('a role may act, only look, or only read the metrics', async () => {
   const gateway = await runGateway(ROLES);
   const actions = [
@@ -212,6 +230,32 @@ test('replay lists causes, and replays or discards a group or one message', asyn
   expect(await json('replay', '--group', notJson.id)).toMatchObject({ replayed: 2 });
   expect(bodies(await drain(await amqpChannel(gateway.url('amqp')), 'urgent'))).toEqual(['b', 'a', 'c']);
   expect(logged('messages discarded')).toMatchObject([{ by: 'anonymous', discarded: 1 }]);
+});
+
+test('replay fails for a rule or a group that is unknown, and not for a rule with nothing set aside', async () => {
+  const { gateway, run } = await operate(ALARMS);
+  expect(await run('replay', '--rule', 'alarms')).toMatchObject({ code: 0, stdout: 'Replayed 0 messages.\n' });
+  await run('publish', 'site/oslo/alarm', '-p', 'oops');
+  await expect(run('replay', '--rule', 'alrams')).rejects.toThrow("there is no rule 'alrams'");
+  await expect(run('replay', '--group', 'beef')).rejects.toThrow("matches group 'beef'");
+  gateway.reload('rules: []');
+  expect((await run('replay', '--rule', 'alarms', '--discard', '-y')).stdout).toBe('Discarded 1 message.\n');
+});
+
+test("explain and publish refuse what is over messageBytes, the role's included, as a real publish is", async () => {
+  const gateway = await runGateway(`limits: { messageBytes: 120B }
+auth:
+  anonymous: { role: small }
+  users: { big: { password: a, role: big } }
+  roles: { small: { publish: ["#"], admin: true, limits: { messageBytes: 100B } }, big: { publish: ["#"] } }`);
+  const status = async (size, fields) =>
+    (await request(gateway, '/api/publish', { ...fields, payload: 'x'.repeat(size) })).status;
+  const device = await mqttClient(gateway.url('mqtt'), { protocolVersion: 4 });
+  await device.publishAsync('t', 'x'.repeat(93), { qos: 1 });
+  await once(device.publish('t', 'x'.repeat(94), { qos: 1 }), 'close');
+  expect([await status(93, { topic: 't' }), await status(94, { topic: 't' })]).toEqual([200, 422]);
+  expect(await status(94, { topic: 't', username: 'big' })).toBe(200);
+  expect([await status(120, { exchange: '' }), await status(121, { exchange: '' })]).toEqual([200, 422]);
 });
 
 test('reload prints what changed, or exits with the errors and is then shown as a trouble', async () => {
