@@ -33,9 +33,10 @@ export class KeySet {
     return this.#keys.some((known) => known.key.equals(key));
   }
 
-  /** The keys that may have signed a token with this `kid`. Only a login whose key is unknown waits for the provider. */
-  async keysFor(id: unknown): Promise<KeyObject[]> {
-    const known = () => this.#keys.filter((one) => id === undefined || one.id === id).map(({ key }) => key);
+  /** The keys that may have signed a token with this header. Only a login whose key is unknown waits for the provider. */
+  async keysFor({ kid, alg }: Readonly<Record<string, unknown>> = {}): Promise<KeyObject[]> {
+    const fits = ({ id, key }: NamedKey) => id === (kid ?? id) && algorithmsOf(key).includes(alg as string);
+    const known = () => this.#keys.filter(fits).map(({ key }) => key);
     if (known().length === 0) await this.refresh();
     else if (this.monitor.clock.now() >= this.#askedAt + FRESH_MS) void this.refresh();
     return known();

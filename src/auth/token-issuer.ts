@@ -43,15 +43,15 @@ export class TokenIssuer {
       let outcome: Token | string = "the token's key is unknown";
       for (const key of keys) {
         outcome = await this.#check(secret, key, clock, queue, source);
-        if (typeof outcome !== 'string') break;
+        if (outcome !== BAD_SIGNATURE) break;
       }
       return outcome;
     };
-    const outcome = await verifyWith(this.#key ? [this.#key] : await this.keySet?.keysFor(header?.kid));
+    const outcome = await verifyWith(this.#key ? [this.#key] : await this.keySet?.keysFor(header));
     if (outcome !== BAD_SIGNATURE || !this.keySet) return outcome;
     // A provider may replace a key and keep its id, or use none.
     await this.keySet.refresh();
-    return verifyWith(await this.keySet.keysFor(header?.kid));
+    return verifyWith(await this.keySet.keysFor(header));
   }
 
   /** The token may have been verified before a reload. */

@@ -61,6 +61,20 @@ test('keys from a JWKS are cached, rotate, outlast an outage, and end their logi
   expect([await codeFor(gateway, await second.token), await early.dismissal()]).toEqual([0, 0x87]);
 });
 
+test('a provider that names no key may change to another kind, and a refusal gives the reason of the right key', async () => {
+  const [first, other, edwards] = [tokenIssuer(), tokenIssuer(), tokenIssuer('EdDSA', 'ed25519', {})];
+  const issuers = [first, other];
+  const keys = () => issuers.map(({ publicKey }) => createPublicKey(publicKey).export({ format: 'jwk' }));
+  const { url } = await provider(() => [200, { keys: keys() }]);
+  const clock = manualClock();
+  const gateway = await runGateway(`auth:\n  jwt: { jwksUrl: "${url}", role: device }${ROLES}`, { clock });
+  expect(await codeFor(gateway, await first.sign({ sub: 'a', exp: 1 }))).toBe(0x86);
+  expect(gateway.logs.findLast(({ msg }) => msg === 'login refused').reason).toContain('EXPIRED');
+  issuers.push(edwards);
+  clock.advance(1000);
+  expect(await codeFor(gateway, await edwards.sign({ sub: 'a' }))).toBe(0);
+});
+
 test("a token's claims give its name, role and grants, reach the rules, and hold for its stored session", async () => {
   const { publicKey, sign } = tokenIssuer();
   const { url } = await provider(() => [200, { keys: [createPublicKey(publicKey).export({ format: 'jwk' })] }]);
