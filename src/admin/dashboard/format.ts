@@ -87,8 +87,13 @@ export function formatReload({ changes }: ReloadAnswer): string[] {
     : ['Reloaded. Nothing has changed.'];
 }
 
-export function formatWaiting({ depth, delayed }: QueueAnswer): string {
-  return formatCount(depth) + (delayed > 0 ? ` + ${formatCount(delayed)} delayed` : '');
+export function formatWaiting(queue: QueueAnswer): string {
+  return formatCount(queue.depth) + formatDelayed(queue);
+}
+
+/** Follows a figure of the waiting messages, which leaves out those in a retry delay. */
+export function formatDelayed({ delayed }: QueueAnswer): string {
+  return delayed > 0 ? ` + ${formatCount(delayed)} delayed` : '';
 }
 
 export function formatPurging({ name, depth, delayed, bytes, unacked, isProxy }: QueueAnswer): string {

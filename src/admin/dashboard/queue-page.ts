@@ -8,11 +8,11 @@ import { card, el, fields, replaceIfChanged, setText } from './dom.js';
 import {
   formatBytes,
   formatCount,
+  formatDelayed,
   formatDuration,
   formatPurged,
   formatPurging,
   formatRate,
-  formatWaiting,
   named,
   setAsideKind,
 } from './format.js';
@@ -102,7 +102,7 @@ export class QueuePage implements View {
   #describe(queue: QueueDetail, now: number): void {
     const { counts, oldestAt } = queue;
     this.#tiles.show([
-      { label: 'Waiting', value: formatWaiting(queue), note: formatBytes(queue.bytes) },
+      { label: 'Waiting', value: formatCount(queue.depth), note: formatBytes(queue.bytes) + formatDelayed(queue) },
       { label: 'Oldest', value: oldestAt ? formatDuration(now - oldestAt) : '–', note: 'time in the queue' },
       { label: 'Consumers', value: formatCount(queue.consumers), note: `${formatCount(counts.acked)} acknowledged` },
       { label: 'Expired', value: formatCount(counts.expired), note: 'past their time to live' },
