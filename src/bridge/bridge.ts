@@ -143,18 +143,25 @@ export class Bridge {
     const remote = this.#options?.remote;
     if (!remote) return;
     const isCurrent = (): boolean => isDeepStrictEqual(remote, this.#options?.remote);
-    const attempt = async (level: Level) => {
+    const attempt = async (level: Level, isTrial = false) => {
       const clientId = remote.clientId ?? this.#defaultClientId;
       const connection = new Connection(library, this.#state, this.#options as BridgeOptions, clientId, level);
+      connection.isTrial = isTrial;
       this.#connection = connection;
       return { error: await connection.ended, openedAt: connection.openedAt };
     };
 
     let outcome = await attempt(remote.level ?? 5);
     if (remote.level === undefined && outcome.openedAt === undefined && isCurrent()) {
-      // From a broker that has spoken MQTT 5, a hang-up is a fault of the link.
-      const mayLackV5 = isHangUp(outcome.error) && !subscriptions.hasSpokenV5(remote.url);
-      if (isUnsupportedVersion(outcome.error) || mayLackV5) outcome = await attempt(4);
+      // A failing link hangs up too. So the broker must hang up on MQTT 5 after it has been seen to take 3.1.1.
+      const spoken = subscriptions.levelSpokenBy(remote.url);
+      const hasHungUp = isHangUp(outcome.error);
+      if (isUnsupportedVersion(outcome.error) || (hasHungUp && spoken === 4)) {
+        outcome = await attempt(4);
+      } else if (hasHungUp && spoken === undefined) {
+        outcome = await attempt(4, true);
+        if (outcome.openedAt !== undefined) return this.#backoff.reset();
+      }
     }
     const { error, openedAt } = outcome;
     if (!isCurrent()) return;

@@ -27,6 +27,8 @@ const DISCONNECT = Buffer.of(0xe0, 0);
 const TICK_MS = 250;
 const ECHOES_FORGOTTEN_PER_TICK = 10_000;
 const RESUBSCRIBE_MS = 30_000;
+/** A resumed session that has sent nothing for this long may be an empty one. */
+const SILENT_SESSION_MS = 1000;
 const SHOW_LOST_SESSION_MS = 3_600_000;
 /** How long a clean end waits for the broker, at each of its steps. */
 const END_STEP_MS = 1000;
@@ -54,6 +56,8 @@ export class Connection {
   readonly ended: Promise<Error | undefined>;
   /** When the broker accepted it. */
   openedAt: number | undefined;
+  /** It only finds out whether the broker takes this version, and then ends. */
+  isTrial = false;
   readonly #state: BridgeState;
   readonly #client: MqttClient;
   readonly #receiver: Receiver;
@@ -155,7 +159,8 @@ export class Connection {
     this.#remote = properties;
     echoes.connected();
     report.resolve('connection');
-    report.log('info', 'a bridge has connected', { clientId, version: VERSIONS[this.level], sessionPresent });
+    if (this.isTrial) this.#client.stream.destroy();
+    else report.log('info', 'a bridge has connected', { clientId, version: VERSIONS[this.level], sessionPresent });
     if (!sessionPresent) this.#receiver.forgetReceipts();
     if (!subscriptions.connected(this.#options.remote.url, clientId, this.level, sessionPresent)) return;
     report.counts.sessionsLost++;
@@ -175,11 +180,14 @@ export class Connection {
   }
 
   #tick(): void {
-    const { clock } = this.#state.broker.monitor;
+    const { broker, subscriptions, echoes } = this.#state;
+    const { clock } = broker.monitor;
     const now = clock.now();
     this.#cancelTick = clock.after(TICK_MS, () => this.#tick());
-    if (now >= this.#subscribeAt) void this.update(this.#options);
-    this.#state.echoes.forget(ECHOES_FORGOTTEN_PER_TICK);
+    const mayBeEmpty = subscriptions.isInDoubt && now - (this.openedAt ?? now) >= SILENT_SESSION_MS;
+    if (mayBeEmpty) subscriptions.forgetGrants();
+    if (mayBeEmpty || now >= this.#subscribeAt) void this.update(this.#options);
+    echoes.forget(ECHOES_FORGOTTEN_PER_TICK);
     this.#receiver.retry();
     if (!this.#receiver.isHoldingUp || this.#isEnding || now < this.#pingAt) return;
     // The client reads no PINGRESP meanwhile, and must not take that for a dead link.
@@ -193,6 +201,7 @@ export class Connection {
     const { topic, retain, length = 0 } = packet;
     const publish = toDevicePublish(device, packet);
     const marked = publish.properties?.userProperties?.[ECHO_PROPERTY];
+    subscriptions.isInDoubt = false;
     if (this.#options.filters.includes(marked as string) || echoes.take(packet)) {
       report.counts.echoes++;
     } else if (length > broker.monitor.limits.messageBytes) {
@@ -214,6 +223,7 @@ export class Connection {
     this.#isOpen = false;
     this.#cancelTick?.();
     this.#receiver.stop();
+    if (this.openedAt === undefined) this.#state.subscriptions.unanswered(this.level);
     this.#state.sender.disconnected(!this.#isEnding);
   }
 }

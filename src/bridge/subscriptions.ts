@@ -20,6 +20,11 @@ interface Subscription {
  * not at each connection, which would bring its retained messages again, and so that a removed one can be unsubscribed.
  */
 export class Subscriptions {
+  /**
+   * A CONNECT went unanswered, and no message has come since. If the broker had lost the session, that CONNECT began an
+   * empty one, which the next CONNACK reports as present.
+   */
+  isInDoubt = false;
   readonly #table: Table;
   readonly #report: BridgeReport;
   #held: Map<string, Subscription>;
@@ -39,16 +44,25 @@ export class Subscriptions {
     const { host } = new URL(url);
     if (!isPresent && (host !== this.#session?.host || clientId !== this.#session.clientId)) this.#held = new Map();
     const isLost = !isPresent && [...this.#held.values()].some(({ granted }) => granted);
-    for (const [filter, { granted }] of this.#held) {
-      if (granted && !isPresent) this.#held.set(filter, { hadRetained: true });
-    }
+    if (!isPresent) this.forgetGrants();
     this.#session = { host, clientId, level };
     this.#save();
     return isLost;
   }
 
-  hasSpokenV5(url: string): boolean {
-    return this.#session?.level === 5 && this.#session.host === new URL(url).host;
+  /** An attempt to connect has ended without a session. */
+  unanswered(level: Level): void {
+    if (level === this.#session?.level) this.isInDoubt = true;
+  }
+
+  /** Makes the next `update` subscribe to every filter again. */
+  forgetGrants(): void {
+    this.isInDoubt = false;
+    for (const [filter, { granted }] of this.#held) if (granted) this.#held.set(filter, { hadRetained: true });
+  }
+
+  levelSpokenBy(url: string): Level | undefined {
+    return this.#session?.host === new URL(url).host ? this.#session.level : undefined;
   }
 
   /** The filters that the broker will send a publish on this topic for. */
@@ -65,10 +79,11 @@ export class Subscriptions {
   /** Brings the remote session in line with the options. Returns `false` if the broker refused something. */
   async update(client: MqttClient, level: Level, { filters, qos }: Pick<BridgeOptions, 'filters' | 'qos'>) {
     const removed = [...this.#held.keys()].filter((filter) => !filters.includes(filter));
-    // One filter to a packet: brokers bound how many a packet may hold.
+    // One filter to a packet: brokers bound how many a packet may hold. New ones go first, so that a topic that moves
+    // from one filter to another is never without both.
     const results = await Promise.all([
-      ...removed.map((filter) => this.#unsubscribe(client, filter)),
       ...filters.map((filter) => this.#subscribe(client, filter, qos, level)),
+      ...removed.map((filter) => this.#unsubscribe(client, filter)),
     ]);
     return !results.includes(false);
   }

@@ -21,7 +21,14 @@ rules:
 
 /** A broker of MQTT 3.1.1 only, which refuses the filter `secret`. `refuse` is how it meets a CONNECT of MQTT 5. */
 async function scriptedBroker(refuse = (socket) => socket.end(Buffer.of(0x20, 2, 0, 1))) {
-  const broker = { packets: [], send: (_packet) => {}, url: '' };
+  const broker = {
+    packets: [],
+    send: (_packet) => {},
+    cut: () => {},
+    url: '',
+    sessionPresent: false,
+    answersToLose: 0,
+  };
   const server = createServer((socket) => {
     onTestFinished(() => socket.destroy() && undefined);
     const send = (packet) => socket.write(generate(packet));
@@ -29,11 +36,13 @@ async function scriptedBroker(refuse = (socket) => socket.end(Buffer.of(0x20, 2,
       const { cmd, messageId, subscriptions } = packet;
       broker.packets.push(packet);
       if (cmd === 'connect' && packet.protocolVersion === 5) return refuse(socket);
-      if (cmd === 'connect') send({ cmd: 'connack', returnCode: 0, sessionPresent: false });
+      if (cmd === 'connect' && broker.answersToLose-- > 0) return socket.destroy();
+      if (cmd === 'connect') send({ cmd: 'connack', returnCode: 0, sessionPresent: broker.sessionPresent });
       if (cmd === 'subscribe')
         send({ cmd: 'suback', messageId, granted: [subscriptions[0].topic === 'secret' ? 128 : 1] });
       if (cmd === 'pingreq') send({ cmd: 'pingresp' });
       broker.send = send;
+      broker.cut = () => socket.destroy();
     });
     socket.on('data', (chunk) => reader.parse(chunk)).on('error', () => {});
   });
@@ -79,6 +88,41 @@ test.each([
     .poll(() => statusOf(gateway))
     .toMatchObject([{ version: '3.1.1', problems: [expect.stringContaining('refused the filter secret')] }]);
   expect(packets[1]).toMatchObject({ clean: false, clientId: expect.stringMatching(/^causeway[\da-f]{15}$/) });
+});
+
+test('a hang-up at the end of an outage does not cost a broker its MQTT 5', async () => {
+  let attempts = 0;
+  const { url } = await scriptedBroker((socket) =>
+    attempts++ ? socket.write(Buffer.of(0x20, 3, 0, 0, 0)) : socket.end(),
+  );
+  const gateway = await runGateway(`bridges: { plant: { url: "${url}" } }`);
+  await expect.poll(() => statusOf(gateway)).toMatchObject([{ version: '5', problems: [], counts: { reconnects: 0 } }]);
+});
+
+test('a session that began with a CONNECT whose answer was lost gets its subscriptions', async () => {
+  const broker = await scriptedBroker();
+  const gateway = await runGateway(`bridges: { plant: { url: "${broker.url}", subscribe: [a] } }${ROUTES}`);
+  const inbox = await consume(await amqpChannel(gateway.url('amqp')), 'all');
+  const subscribes = () => broker.packets.filter(({ cmd }) => cmd === 'subscribe').length;
+  const publish = (payload, retain) => broker.send({ cmd: 'publish', topic: 'a', payload, retain });
+  await expect.poll(subscribes).toBe(1);
+  publish('retained', true);
+  await expect.poll(() => inbox.length).toBe(1);
+  Object.assign(broker, { answersToLose: 1, sessionPresent: true }).cut();
+  await expect.poll(subscribes).toBe(2);
+  publish('retained', true);
+  publish('new', false);
+  await expect.poll(() => bodies(inbox)).toEqual(['retained', 'new']);
+});
+
+test('a wider filter is subscribed before the one that it replaces is unsubscribed', async () => {
+  const { url, packets } = await scriptedBroker();
+  const yaml = (filter) => `bridges: { plant: { url: "${url}", subscribe: ["${filter}"] } }`;
+  const changes = () => packets.map(({ cmd }) => cmd).filter((cmd) => cmd.endsWith('subscribe'));
+  const gateway = await runGateway(yaml('f/1'));
+  await expect.poll(changes).toEqual(['subscribe']);
+  gateway.reload(yaml('f/#'));
+  await expect.poll(changes).toEqual(['subscribe', 'subscribe', 'unsubscribe']);
 });
 
 test('a publish with no room to be set aside is not acknowledged, and the connection stays up', async () => {

@@ -186,8 +186,7 @@ test('commands wait out an outage with their priority and time to live, and the 
   const mosquitto = await startMosquitto();
   const link = await faultyLink(mosquitto.port);
   link.cut();
-  // A cut looks like a broker that lacks MQTT 5, so the fall-back could be the first attempt to get through.
-  const gateway = await runGateway(config({ url: `mqtt://127.0.0.1:${link.port}`, version: '5' }));
+  const gateway = await runGateway(config({ url: `mqtt://127.0.0.1:${link.port}` }));
   const { packets, texts } = await subscriber(mosquitto.url, 'f/set');
   const channel = await amqpChannel(gateway.url('amqp'));
   channel.sendToQueue('out', Buffer.from('stale'), { expiration: '1' });
