@@ -1,7 +1,7 @@
 // Protobuf, with fields under the names that the .proto file gives them, and enums by name.
 
 import { posix } from 'node:path';
-import type { Field, Long, Root, Type } from 'protobufjs';
+import type { Field, INamespace, Long, Root, Type } from 'protobufjs';
 import { spend } from '../cel/steps.js';
 import { SECOND, Timestamp } from '../cel/time.js';
 import { bufferOf, fromInteger, isMapping, keysOf, lookUp, numberOf, spell, toKey, typeOf } from '../cel/values.js';
@@ -46,16 +46,16 @@ export function fromLong({ low, high, unsigned }: Long): bigint {
 }
 
 function parseFiles(file: string, read: (name: string) => string | undefined): Root {
-  const { Root, parse, common } = protobuf();
+  const { Root, parse } = protobuf();
   const root = new Root();
   const files = new Set([posix.normalize(file)]);
   try {
     for (const name of files) {
-      const known = common.get(name)?.nested;
+      const known = builtIn(name)?.nested;
       if (known) root.addJSON(known);
       else {
         const { imports = [] } = parse(read(name) ?? fail(`cannot read ${name}`), root, { keepCase: true });
-        for (const path of imports) files.add(common.get(path) ? path : locate(path, name, read));
+        for (const path of imports) files.add(builtIn(path) ? path : locate(path, name, read));
       }
     }
     root.resolveAll();
@@ -63,6 +63,12 @@ function parseFiles(file: string, read: (name: string) => string | undefined): R
     throw new SettingError(`cannot use ${file}: ${(error as Error).message}`);
   }
   return root;
+}
+
+/** The files that come with `protoc`. Whatever defines options, as nanopb does, imports the descriptor. */
+function builtIn(name: string): INamespace | null {
+  const isDescriptor = name === 'google/protobuf/descriptor.proto';
+  return isDescriptor ? library('protobufjs/google/protobuf/descriptor.json') : protobuf().common.get(name);
 }
 
 /** An import starts at the root of a tree of files, which is the importing file's folder or one above it. */
