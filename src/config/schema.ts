@@ -10,6 +10,7 @@ import { networkProblem } from '../net/proxy-protocol.js';
 import { fillEnv } from '../rules/environment.js';
 import { isTopic } from '../topic/filter.js';
 import { codecs, payloadSteps, tables, uplinkSteps } from './mapping-schema.js';
+import { dataToJson } from './table-file.js';
 import {
   about,
   block,
@@ -276,7 +277,7 @@ const auth = block({
 const payload = setting({}, (value) =>
   typeof value === 'string'
     ? fillEnv(value)
-    : JSON.stringify(value, (_, item) => (typeof item === 'string' ? fillEnv(item) : item)),
+    : dataToJson(value).replace(/"(?:\\.|[^"\\])*"/g, (quoted) => JSON.stringify(fillEnv(JSON.parse(quoted)))),
 );
 
 const bytesIn = (encoding: 'hex' | 'base64') =>

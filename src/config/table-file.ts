@@ -4,7 +4,7 @@ import { isScalar, parseDocument, visit } from 'yaml';
 import { allowSteps } from '../rules/cel/steps.js';
 import { isMapping, keysOf, lookUp, type Mapping, spell } from '../rules/cel/values.js';
 import { adopt } from '../rules/codecs/codec.js';
-import { parseJson } from '../rules/json.js';
+import { parseJson, toJsonText } from '../rules/json.js';
 import { library } from '../rules/library.js';
 import { RuleError, SettingError } from '../rules/rule-error.js';
 import { invalid } from './values.js';
@@ -53,6 +53,12 @@ export function parseData(name: string, text: string, key?: string): unknown {
   } catch (cause) {
     return invalid(`cannot read ${name}: ${(cause as Error).message}`);
   }
+}
+
+/** What `parseData` or the configuration's YAML gave, as JSON. `JSON.stringify` refuses a long integer. */
+export function dataToJson(data: unknown): string {
+  allowSteps(Infinity);
+  return toJsonText(adopt(data, Infinity));
 }
 
 /** Cells are text, and an empty one is a missing field. The key is the first column, unless it is named. */

@@ -57,7 +57,8 @@ export function invalid(message: string): never {
 /** Text exactly as it was written. */
 export function readSource(value: unknown): string {
   if (typeof value === 'string') return value;
-  if (typeof value !== 'object') invalid(`YAML reads this as a ${typeof value}, but it must be text: put it in quotes`);
+  const kind = typeof value === 'bigint' ? 'number' : typeof value;
+  if (kind !== 'object') invalid(`YAML reads this as a ${kind}, but it must be text: put it in quotes`);
   return invalid('expected text; a value that starts with [ or {, or holds ": ", needs quotes');
 }
 

@@ -4,6 +4,7 @@ import { UNROUTED_QUEUE } from '../broker/specs.js';
 import type { Draft } from '../config/load.js';
 import { type Path, type Problem, type Report, valueAt } from '../config/report.js';
 import type { Entry, Settings } from '../config/schema.js';
+import { dataToJson } from '../config/table-file.js';
 import { valid } from '../config/values.js';
 import { addWarnings } from '../config/warnings.js';
 import { MAX_TABLE_DEPTH } from '../message/field-table.js';
@@ -56,6 +57,7 @@ function requestOf(
   return {
     ...test,
     payload: payloadHex ?? payloadBase64 ?? digits ?? test.payload,
+    claims: test.claims && JSON.parse(dataToJson(test.claims)),
     properties: userProperties && { userProperties: Object.fromEntries(valid(userProperties)) },
   };
 }

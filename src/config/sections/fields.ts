@@ -21,11 +21,11 @@ export function buildFields(
 
 /** A field takes any type, so no schema notices where YAML has made text into something else. */
 export function checkSpelling(path: Path, value: unknown, report: Report): void {
-  if (value !== null && typeof value !== 'number') return;
+  if (value !== null && typeof value !== 'number' && typeof value !== 'bigint') return;
   const written = report.source?.spelling?.(path);
   if (written === '') {
     report.error(path, 'this has no value: one that starts with # needs quotes, and null is written as null');
-  } else if (/^[-+]?0\d|\.\d+0$|^\d{16,}$/.test(written ?? '') && written !== String(value)) {
+  } else if (/^[-+]?0\d|\.\d+0$/.test(written ?? '') && written !== String(value)) {
     report.warn(path, 'YAML reads this as a number, and does not keep all its digits: put text in quotes');
   }
 }

@@ -3,7 +3,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { Limits } from '../../monitor/limits.js';
-import { allowSteps } from '../../rules/cel/steps.js';
 import { isRecord } from '../../rules/cel/values.js';
 import { BUILT_IN_CODECS } from '../../rules/codecs/built-in.js';
 import type { Codec } from '../../rules/codecs/codec.js';
@@ -11,16 +10,14 @@ import { CodecSet } from '../../rules/codecs/codec-set.js';
 import { protobufCodec } from '../../rules/codecs/protobuf.js';
 import { scriptCodec } from '../../rules/codecs/script.js';
 import { isReserved, type Variable, type Vocabulary } from '../../rules/expression.js';
-import { toJsonText } from '../../rules/json.js';
 import { compileSchema, type PayloadSchema } from '../../rules/payload-schema.js';
 import { letVariable, payloadVariables, type Scope } from '../../rules/scope.js';
 import { BodyWriter, compileShape, expressionShape, type Shape } from '../../rules/shape.js';
 import { Template } from '../../rules/template.js';
-import type { Files } from '../files.js';
-import { decodeText } from '../files.js';
+import { decodeText, type Files } from '../files.js';
 import type { Path, Report } from '../report.js';
 import type { Entry, Settings } from '../schema.js';
-import { parseData, parseTable } from '../table-file.js';
+import { dataToJson, parseData, parseTable } from '../table-file.js';
 import { invalid, valid } from '../values.js';
 import { checkSpelling } from './fields.js';
 
@@ -79,6 +76,8 @@ export class Mapping {
 
   shape<S>(path: Path, written: unknown, vocabulary: Vocabulary<S>): Shape<S> {
     const check = (value: unknown, at: Path): void => {
+      if (String(at.at(-1)).includes('${'))
+        this.report.error(at, 'a key is plain text: make the whole map an expression, as in "${{index: item}}"', 'key');
       if (typeof value !== 'object' || value === null) checkSpelling(at, value, this.report);
       else for (const [key, item] of Object.entries(value)) check(item, [...at, Array.isArray(value) ? +key : key]);
     };
@@ -101,11 +100,10 @@ export class Mapping {
   schema(path: Path, given: string | object): PayloadSchema | undefined {
     const read = (name: string): unknown => {
       const text = this.#textIfThere(path, name);
-      allowSteps(Infinity);
-      return text === undefined ? undefined : JSON.parse(toJsonText(parseData(name, text)));
+      return text === undefined ? undefined : JSON.parse(dataToJson(parseData(name, text)));
     };
     const compile = (): PayloadSchema | undefined => {
-      if (typeof given !== 'string') return compileSchema(given, read);
+      if (typeof given !== 'string') return compileSchema(JSON.parse(dataToJson(given)), read);
       if (!this.#files.read(path, given)) return undefined;
       const schema = read(given);
       if (!isRecord(schema)) invalid(`${given} holds no JSON Schema`);

@@ -160,6 +160,24 @@ tests: [{ topic: a, payload: 21.50, queues: [q] }, { topic: a, payload: 21.5, qu
   expect(problemsOf(yaml)).toEqual([]);
 });
 
+test('a long integer in the file is exact in a binding, a body, a schema and a test', () => {
+  const yaml = `
+queues: { q: { bindings: [{ exchange: amq.headers, headers: { id: 1800000000000000123 } }] } }
+rules:
+  - topic: a
+    schema: { properties: { id: { maximum: 18446744073709551615 } } }
+    exchange: amq.headers
+    headers: { id: "\${payload.id}" }
+    body: { id: "\${payload.id}", most: 0xffffffffffffffff }
+tests:
+  - topic: a
+    payload: { id: 1800000000000000123 }
+    queues: [q]
+    body: '{"id":1800000000000000123,"most":18446744073709551615}'
+  - { topic: a, payload: { id: 1800000000000000124 }, claims: { id: 1800000000000000124 }, queues: [] }`;
+  expect(problemsOf(yaml)).toEqual([]);
+});
+
 test('the line break that ends a folded value is no part of a routing key', () => {
   const { rules } = parseConfig('rules:\n  - topic: a\n    routingKey: >\n      alarm\n');
   expect(rules.all[0].spec.routingKey.constant).toBe('alarm');

@@ -57,7 +57,7 @@ describe("YAML's traps", () => {
     [binding('headers:\n          colour: #ff0000', 'amq.headers'), '6:19 error', 'needs quotes'],
     [binding('headers: { zip: 0150 }', 'amq.headers'), '5:25 warning', 'in quotes'],
     [rule('headers: { firmware: 1.10 }'), '3:26 warning', 'in quotes'],
-    [rule('headers: { iccid: 89470000000000000001 }'), '3:23 warning', 'in quotes'],
+    [rule('headers: { iccid: 089470000000000000001 }'), '3:23 warning', 'in quotes'],
     [queue('maxLength: 10.000'), '3:16 error', 'decimal'],
     [queue('messageTtl: 60.000'), '3:17 error', 'decimal'],
     [binding('key: “alarm”'), '5:14 error', 'curly quotes'],

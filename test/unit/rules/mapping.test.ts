@@ -17,6 +17,7 @@ describe('body', () => {
     ],
     [{ raw: '${hex.decode("ff00")}', at: '${timestamp(0)}' }, '{"raw":"/wA=","at":"1970-01-01T00:00:00.000Z"}'],
     ['${payload.s}', 'a"b'],
+    ['${{topic: payload.n}}', '{"a":2.5}'],
     [{ s: '${payload.s}' }, '{"s":"a\\"b"}'],
     ['${payload.n}', '2.5'],
     ['${payload.absent}', { rejected: 'body: it reads a field that is missing' }],
@@ -136,6 +137,17 @@ describe('codecs', () => {
       const text =
         '{"watts":0,"meter_id":18446744073709551615,"volts":230.1,"phase":"THREE","on":false,"history":[-1800000000000000123],"names":{"-7":"a"},"at":"2026-03-01T12:00:00.123456789Z"}';
       expect(roundTrip(text)).toBe(text);
+    });
+
+    test('a file may define and use options, as nanopb does', () => {
+      const withOptions = {
+        'options.proto': `syntax = "proto2"; import "google/protobuf/descriptor.proto";
+          message Sizes { optional int32 most = 1; } extend google.protobuf.FieldOptions { optional Sizes sizes = 1010; }`,
+        'meter.proto': `syntax = "proto3"; package acme; import "options.proto";
+          message Reading { string name = 1 [(sizes).most = 8]; }`,
+      };
+      const rule = { decode: 'meter', body: '${payload}' };
+      expect(bodyOf(rule, Buffer.of(10, 1, 97), withOptions, settings)).toBe('{"name":"a"}');
     });
 
     test.each([
@@ -268,6 +280,7 @@ test.each([
   [{ decode: 'cbr' }, 'unknown codec "cbr"'],
   [{ body: '${decode("nope", payloadBytes)}' }, 'unknown codec "nope"'],
   [{ body: { a: ['${item}'] } }, 'item is known only after forEach'],
+  [{ body: { a: { '${topic}': 1 } } }, 'a key is plain text'],
   [{ body: '${tables.t}' }, 'tables has no field "t"'],
   [{ forEach: 'payload.list' }, 'an expression is written as ${payload.list}'],
   [{ forEach: '${payload}', dedupe: { key: '${item}', within: '1m' } }, 'cannot read item or index'],
