@@ -11,19 +11,19 @@ const CALL_STEPS = 1000;
 
 /**
  * The whole file runs for each call, as on a network server, so that its variables start afresh. It stays on the first
- * line, which keeps its line numbers.
+ * line, which keeps its line numbers. Its functions may be declared, exported, or bundled into a variable `driver`.
  */
 const wrap = (source: string): string => `(function (load) { return function (text) { \
 var input = JSON.parse(text), module = { exports: {} }, quiet = function () {}, call = input.call; \
 globalThis.console = { log: quiet, info: quiet, warn: quiet, error: quiet, debug: quiet }; \
-var own = load.call(globalThis, module, module.exports), found = Object.assign({}, module.exports); \
+var own = load.call(globalThis, module, module.exports), found = Object.assign({}, own.driver, module.exports); \
 for (var name in own) if (own[name]) found[name] = own[name]; \
 input = Object.assign({ variables: {} }, input.options, input.given); \
 input.recvTime = input.recvTime === undefined ? new Date() : new Date(input.recvTime); \
 return JSON.stringify((${ENTRY_POINTS})[call](), function (_, value) { \
 return typeof value === 'bigint' ? String(value) : ArrayBuffer.isView(value) ? Array.from(value) : value; }) || 'null'; }; })\
 (function (module, exports) { ${source.replace(/^#!.*|^export (?=function|const|let|var)/gm, '')}
-;return { ${FUNCTIONS.map((name) => `${name}: typeof ${name} === 'function' && ${name}`).join(', ')} }; })`;
+;return { driver: typeof driver === 'object' && driver, ${FUNCTIONS.map((name) => `${name}: typeof ${name} === 'function' && ${name}`).join(', ')} }; })`;
 
 const FUNCTIONS = ['decodeUplink', 'encodeDownlink', 'Decode', 'Encode', 'Decoder', 'Encoder'];
 

@@ -177,6 +177,7 @@ describe('codecs', () => {
       'var calls = 0; function decodeUplink(input) { return { data: { v: input.bytes[0] + calls++, p: input.fPort }, errors: [] }; } // end',
       '\ufeff"use strict";\r\nexports.decodeUplink = ({ bytes, fPort }) => { console.log(1); return { data: { v: bytes[0], p: fPort } }; };',
       'function Decoder(bytes, port) { decoded = { v: bytes[0], p: port }; return decoded; }',
+      'var driver; (() => { driver = { decodeUplink: ({ bytes, fPort }) => ({ data: { v: bytes[0], p: fPort } }) }; })();',
       'function Decode(fPort, bytes) { return { v: bytes[0], p: fPort }; }',
     ])('each style of file works, and starts afresh: %#', (source) => {
       const run = scripted(source, { body: '${decode("probe", payloadBytes, {"fPort": 5})}' });
