@@ -46,9 +46,11 @@ function readValue(input: ByteReader, maxDepth: number): FieldValue {
       const value = input.textOrBytes(input.u32());
       return typeof value === 'string' ? value : new Tagged(tag, value);
     }
+    // The specification's tag, which py-amqp writes. RabbitMQ reads both alike.
+    case 'L':
     case 'l': {
       const value = (input.u32() | 0) * 0x1_0000_0000 + input.u32();
-      return Number.isSafeInteger(value) ? value : reread(input, tag);
+      return Number.isSafeInteger(value) ? value : reread(input, 'l');
     }
     case 'd': {
       const value = input.f64();

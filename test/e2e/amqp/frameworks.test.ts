@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { Tagged } from '../../../src/message/field-value.js';
 import { openAmqpCore } from '../../support/amqp-core.js';
 import { startOk, WireClient } from '../../support/amqp-wire.js';
 import { amqpChannel } from '../../support/clients.js';
@@ -34,6 +35,14 @@ test.each([
   expect(await delivered(client)).toBe(drained);
   client.send(1, 'basic.ack', { deliveryTag: 3 });
   expect(await delivered(client)).toBe('abcd');
+});
+
+test('an integer with the tag L, as py-amqp writes those over 32 bits, is read as any other', async () => {
+  const client = await WireClient.open((await runGateway()).port('amqp'));
+  const declare = (ttl) => client.call(1, 'queue.declare', { queue: 'q', arguments: { 'x-message-ttl': ttl } });
+  expect((await declare(new Tagged('L', Buffer.from('0000000100000000', 'hex')))).name).toBe('queue.declare-ok');
+  expect((await declare(2 ** 32)).name).toBe('queue.declare-ok');
+  expect((await declare(2 ** 32 + 1)).replyCode).toBe(406);
 });
 
 test('update-secret changes nothing for a password login', async () => {
