@@ -16,7 +16,7 @@ export function systemMessage(error: unknown): string {
 
 /** The files that settings name, relative to the configuration. */
 export class Files {
-  /** Of each file that was read, by path. */
+  /** Of each file that is named, by path. That of one that cannot be read is empty. */
   readonly digests = new Map<string, string>();
 
   constructor(
@@ -32,6 +32,7 @@ export class Files {
       this.digests.set(file, createHash('sha256').update(contents).digest('base64'));
       return contents;
     } catch (error) {
+      this.digests.set(file, '');
       return this.report.error(path, `cannot read "${file}": ${systemMessage(error)}`);
     }
   }

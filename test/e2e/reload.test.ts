@@ -71,7 +71,6 @@ describe('a reload', () => {
     await expect.poll(() => output.stdout).toContain(`["changed the file ${passwords}"]`);
 
     const others = join(directory, 'others');
-    writeFileSync(others, 'no colon');
     writeConfig(directory, auth.replace('passwords', 'others'));
     await expect.poll(() => output.stdout).toContain('not reloaded');
     writeFileSync(others, '# mended');
