@@ -16,6 +16,9 @@ const UNITS = Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, 
 const QUEUE_POLICY_KEY =
   /^(message-ttl|expires|max-length(-bytes)?|overflow|dead-letter-(exchange|routing-key)|delivery-limit|consumer-timeout|delayed-retry-(type|min|max))$/;
 
+/** As an ordinary queue, one of these would have no consumer, and fill for ever. */
+const SESSION_QUEUE = /^mqtt-(subscription-.*qos[01]$|will-)/s;
+
 const INTERNAL_ADVICE =
   'RabbitMQ exports no internal exchange. To keep its bindings, add it to the export\'s "exchanges" with its "name", ' +
   '"type" and "internal": true, and import again';
@@ -96,6 +99,13 @@ export class TopologyImport {
       this.#notes.add(subject, `left out, since there is no type ${type}`);
       return;
     }
+    if (SESSION_QUEUE.test(name)) {
+      this.#notes.add(
+        subject,
+        "left out, since it is a session of RabbitMQ's MQTT plugin: its client subscribes again",
+      );
+      return;
+    }
     if (!this.#isPermanent(subject, queue)) return;
     const given = new Map(Object.entries(own));
     const byPolicy = new Set<string | undefined>();
@@ -153,7 +163,7 @@ export class TopologyImport {
     const subject = `binding "${key}" from "${source}" to ${kind} "${destination}"`;
     const entry = (kind === 'queue' ? this.queues : this.exchanges).get(destination);
     const type = this.#typeOf(source);
-    if (source === '') return;
+    if (source === '' || (kind === 'queue' && SESSION_QUEUE.test(destination))) return;
     if (kind === 'exchange' && builtIn(destination)) {
       this.#notes.add(subject, 'left out, since only a client can bind a built-in exchange to another');
       return;

@@ -136,3 +136,19 @@ test('an explicit false stays an argument, and a header that may have had no val
   expect(queues.q.arguments).toEqual({ 'x-single-active-consumer': false });
   expect(notes).toContain('if its header n had no value');
 });
+
+test("the MQTT plugin's sessions do not become queues", () => {
+  const names = ['mqtt-subscription-fridgeqos1', 'mqtt-will-fridge', 'mqtt-readings'];
+  const { queues, notes } = run({
+    queues: names.map((name) => ({ name, durable: true, auto_delete: false })),
+    bindings: names.map((destination) => ({
+      source: 'amq.topic',
+      destination,
+      destination_type: 'queue',
+      routing_key: '#',
+    })),
+  });
+  expect(Object.keys(queues)).toEqual(['mqtt-readings']);
+  expect(notes.match(/a session of RabbitMQ's MQTT plugin/g)).toHaveLength(2);
+  expect(notes).not.toContain('binding');
+});
