@@ -63,7 +63,7 @@ export class HandOver {
       this.#claims.pulled(id, from);
       // No device here waits for it. A gateway with a newer claim answers with that, and so gets the session.
       const stray = orphan ?? sessions.byId.get(id);
-      const isStray = orphan || (stray?.record.awaitedFrom === from && !this.#claims.isPending(id));
+      const isStray = orphan || (stray?.record.awaited?.gateway === from && !this.#claims.isPending(id));
       if (stray && isStray) this.#announce([this.#claims.of(stray)]);
     });
     peers.watch((peer, hasJoined) => {
@@ -89,14 +89,13 @@ export class HandOver {
   /** The claim's connection has the session now. Returns whether that is only a placeholder for one that has not come. */
   admitted(session: Session, { claim, isUnsettled }: PendingClaim): boolean {
     const { record } = session;
-    const isPlaceholder = record.awaitedFrom !== undefined;
+    const isPlaceholder = record.awaited !== undefined;
     this.#offered.delete(session);
     if (isPlaceholder || isUnsettled) this.transfer.startRecording(session);
     else this.transfer.recorded.stop(session);
     record.claimedAt = claim.at;
     record.ownedSince = Math.min(claim.ownedSince, record.ownedSince ?? Infinity);
-    record.awaitedFrom = undefined;
-    record.overlapFrom = undefined;
+    record.awaited = undefined;
     this.#services.sessions.save(session);
     return isPlaceholder;
   }
@@ -143,7 +142,7 @@ export class HandOver {
       if (isAnothers && auth.isCurrent(mine.principal) && isEarlier(mine.ownedSince, theirs.ownedSince)) {
         denied.push({ id, at });
       } else if (!isAnothers && !isEarlier(mine.at, at)) {
-        if (session && !this.#claims.isPending(id) && !this.#offered.has(session)) newer.push(mine);
+        if (!this.#isYielded(mine)) newer.push(mine);
       } else {
         this.#claims.lose(id, Reason.sessionTakenOver, from);
         if (theirs.isClean || isAnothers) sessions.forget(id);
@@ -158,6 +157,12 @@ export class HandOver {
       for (const part of parts) this.#peers.send(from, 'offers', part);
       answer('answer', { offers: last, denied, left } satisfies Answer);
     });
+  }
+
+  /** Whether this gateway has offered the session for a later claim than its own. */
+  #isYielded({ id, at }: Claim): boolean {
+    const session = this.#services.sessions.byId.get(id);
+    return at <= ((session && this.#offered.get(session)?.at) ?? -Infinity);
   }
 
   #offer(session: Session, at: number): Offer {
@@ -182,16 +187,14 @@ export class HandOver {
   }
 
   async #pull(from: string, offers: readonly Offer[], isUnasked: boolean): Promise<void> {
-    const { broker, sessions } = this.#services;
+    const { broker } = this.#services;
     for (const { id } of offers) this.#claims.pulling(id, from);
     await this.#services.caughtUp();
     const pulls: ClaimName[] = [];
     await this.#each(offers, (offer) => {
       const { id, principal } = offer;
-      const session = sessions.byId.get(id);
       const mine = this.#claims.current(id);
-      const offeredFor = (session && this.#offered.get(session)?.at) ?? -Infinity;
-      const isWanted = mine ? mine.principal === principal && mine.at > offeredFor : isUnasked;
+      const isWanted = mine ? mine.principal === principal && !this.#isYielded(mine) : isUnasked;
       if (!isWanted) return this.#claims.pulled(id, from);
       const at = Math.max(mine?.at ?? 0, offer.at);
       this.#claims.observe(at);

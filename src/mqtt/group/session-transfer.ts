@@ -23,7 +23,7 @@ const TAKE_COST = 8;
 const MAX_FINISHED = 10_000;
 
 /** What it takes to collect a session's commands. */
-export interface Offer extends Pick<SessionRecord, 'id' | 'principal' | 'username' | 'expirySeconds'> {
+export interface Offer extends Pick<SessionRecord, 'id' | 'key' | 'principal' | 'username' | 'expirySeconds'> {
   /** The claim that it answers. */
   readonly at: number;
   readonly ownedSince: number;
@@ -101,13 +101,14 @@ export class SessionTransfer {
   }
 
   offerOf(session: Session, at: number, ownedSince: number, overlapFrom: number): Offer {
-    const { id, principal, username, expirySeconds } = session.record;
-    return { id, principal, username, expirySeconds, at, ownedSince, overlapFrom, filters: filtersOf(session) };
+    const { id, key, principal, username, expirySeconds } = session.record;
+    return { id, key, principal, username, expirySeconds, at, ownedSince, overlapFrom, filters: filtersOf(session) };
   }
 
   /** Starts to collect the commands of a session that is still on the gateway `from`. */
-  collect({ at, ownedSince, filters, ...fields }: Offer, from: string): void {
-    const state = { since: this.#broker.monitor.clock.now(), claimedAt: at, ownedSince, awaitedFrom: from };
+  collect({ at, ownedSince, filters, key, overlapFrom, ...fields }: Offer, from: string): void {
+    const awaited = { gateway: from, key, overlapFrom };
+    const state = { since: this.#broker.monitor.clock.now(), claimedAt: at, ownedSince, awaited };
     let session = this.#sessions.byId.get(fields.id);
     if (!session) {
       session = this.#create({ ...fields, ...state });
@@ -194,10 +195,10 @@ export class SessionTransfer {
     const local = this.#sessions.byId.get(record.id);
     if (local && local.record.principal !== record.principal) {
       for (const { publication } of withoutReleases(messages)) lose(local, publication, LOSSES.sessionEnded);
-    } else if (local && local.record.awaitedFrom === undefined) {
+    } else if (local && !local.record.awaited) {
       this.#discard(local, head.done);
-      // A placeholder for this gateway's own session has collected nothing that it lacks.
-      if (record.awaitedFrom !== this.#peers.self) this.#append(local, head.filters, messages);
+      // A placeholder for this very session has collected nothing that it lacks.
+      if (record.awaited?.key !== local.record.key) this.#append(local, head.filters, messages);
     } else {
       this.#replace(local, { ...head, record }, messages);
     }
@@ -223,7 +224,8 @@ export class SessionTransfer {
     for (const id of receipts) session.addReceipt(id);
     Object.assign(mailbox, positions, messages.length === 0 && { first: marks.end });
     mailbox.changed();
-    const from = Math.min(overlapFrom, local?.record.overlapFrom ?? Infinity);
+    // After a restart, the sender no longer knows when it first offered the session.
+    const from = Math.min(overlapFrom, local?.record.awaited?.overlapFrom ?? Infinity);
     const overlap = digestsOf(messages.filter(({ sequence }) => sequence >= from));
     addFilters(session, filters);
     this.#offer(session, without(collected, [...overlap, ...done]));

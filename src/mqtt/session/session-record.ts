@@ -26,10 +26,16 @@ export interface SessionRecord {
   /** In a group of gateways: when this one claimed the client id, and when its user first had it. */
   claimedAt?: number | undefined;
   ownedSince?: number | undefined;
-  /** It only collects commands for a session that is still on the gateway with this id. */
-  awaitedFrom?: string | undefined;
-  /** From this sequence number on, that session may hold the same commands. Its gateway forgets it in a restart. */
-  overlapFrom?: number | undefined;
+  /** It is a placeholder, and only collects commands for this session. */
+  awaited?: AwaitedSession | undefined;
+}
+
+/** A session that is still on another gateway. */
+export interface AwaitedSession {
+  readonly gateway: string;
+  readonly key: string;
+  /** From this sequence number on, it may hold the same commands as its placeholder. */
+  readonly overlapFrom: number;
 }
 
 /** A will as JSON can hold it: its bytes are in base64. */

@@ -34,7 +34,7 @@ export function setUp(world, random) {
       mayBeDismissed: isRough,
     });
     device.subscribe(`order/${device.name}`, 1).subscribe('order/all', 1);
-    world.sometimes(random, random.between(1, 6), () => {
+    world.sometimes(random, random.between(1, random.pick([6, 30])), () => {
       device.leave(random.pick(['disconnect', 'vanish']));
       device.host = random.pick(members);
       time.after(random.pick([100, 100, 1000]), () => device.connect());
