@@ -5,6 +5,9 @@ import type { Backlog } from './backlog/backlog.js';
 import { type Entry, isHeld, type Lane } from './backlog/lane.js';
 import type { QueueOptions } from './queue-options.js';
 
+/** So many dead letters of one cause are made in its own turn, so that a queue is usually within its limits at once. */
+const DEAD_LETTERS_AT_ONCE = 1000;
+
 /** The part of `Queue` that a reaper needs. */
 interface Queue {
   readonly options: QueueOptions;
@@ -82,8 +85,8 @@ export class Reaper {
 
   /**
    * Drops the oldest of the least urgent messages until the queue is within its limits. A queue that was over them
-   * already, because they were lowered, only has to keep from growing. Any number of messages can come back at once,
-   * so with `isReturn` the scheduler paces their dead letters: see `takeUnfinishedTrim`.
+   * already, because they were lowered, only has to keep from growing. The scheduler paces the dead letters of
+   * messages that came back, and the many that one large message can cause: see `takeUnfinishedTrim`.
    */
   trim(depthBefore: number, bytesBefore: number, isReturn: boolean): void {
     const { options, backlog } = this.#queue;
@@ -91,13 +94,14 @@ export class Reaper {
     const maxDepth = Math.max(options.maxLength, Math.min(depthBefore, this.#trimAfterCommit?.maxDepth ?? Infinity));
     const maxBytes = Math.max(options.maxBytes, Math.min(bytesBefore, this.#trimAfterCommit?.maxBytes ?? Infinity));
     this.#trimAfterCommit = undefined;
-    while (backlog.depth > maxDepth || backlog.bytes > maxBytes) {
+    for (let dropped = 0; backlog.depth > maxDepth || backlog.bytes > maxBytes; dropped++) {
       const lane = backlog.lanes.findLast(({ depth }) => depth > 0) as Lane;
       if (this.#isHeldForConsumers(lane.head())) {
         this.#trimAfterCommit = { maxDepth, maxBytes };
         return;
       }
-      if (isReturn && !this.admitReturned(lane.head())) {
+      const isPaced = this.#queue.passesDeadOn && (isReturn || dropped >= DEAD_LETTERS_AT_ONCE);
+      if (isPaced && !this.admitDeadLetter(lane.head(), dropped)) {
         this.#unfinishedTrim ??= { maxDepth, maxBytes };
         return;
       }
@@ -105,9 +109,9 @@ export class Reaper {
     }
   }
 
-  /** Whether a message that came back may die now. If not, the queue is called back when it may. */
-  admitReturned(entry: Entry, isPassedOn = this.#queue.passesDeadOn): boolean {
-    return !isPassedOn || this.#admit(entry, true, isPassedOn);
+  /** Whether one more dead letter may be made now, after `count` others. If not, the queue is called back when it may. */
+  admitDeadLetter(entry: Entry, count: number): boolean {
+    return this.#admit(entry, count < DEAD_LETTERS_AT_ONCE, true);
   }
 
   /** The bounds that a paused `trim` has yet to reach. */
@@ -144,10 +148,10 @@ export class Reaper {
    * A queue's first death need not wait for a new turn, so that expiry keeps up with any rate of publishing. A dead
    * letter needs room in the store, so it does wait for the disk.
    */
-  #admit({ bodySize }: Entry, isFirst: boolean, isPassedOn = this.#queue.passesDeadOn): boolean {
+  #admit({ bodySize }: Entry, isAmongFirst: boolean, isPassedOn = this.#queue.passesDeadOn): boolean {
     const { scheduler } = this.#monitor;
     const work = isPassedOn ? 'move' : 'send';
-    if (!isFirst || scheduler.pauseReason(work) !== 'turn spent') {
+    if (!isAmongFirst || scheduler.pauseReason(work) !== 'turn spent') {
       return scheduler.admit(work, this.#onDue, costOf(bodySize));
     }
     scheduler.charge(work, costOf(bodySize));

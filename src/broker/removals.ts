@@ -66,7 +66,7 @@ export class Removals {
   rejectOverLimit(reaper: Reaper): void {
     const waiting = this.#overLimit.splice(0);
     for (const [index, delivery] of waiting.entries()) {
-      if (!reaper.admitReturned(delivery.entry, true)) {
+      if (!reaper.admitDeadLetter(delivery.entry, index)) {
         this.#overLimit = waiting.slice(index).concat(this.#overLimit);
         return;
       }

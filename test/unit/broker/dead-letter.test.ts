@@ -56,6 +56,15 @@ test('large messages that come back to a full queue overflow no faster than thei
   expect([...queue('q').backlog.browse()].map(({ body }) => body[0])).toEqual([38, 39]);
 });
 
+test('a large message pushes thousands of dead letters out over several turns, in order', async () => {
+  const { queue } = await openCore({ q: { ...to('dead'), 'x-max-length-bytes': 12_000 }, dead: {} });
+  const bodies = Array.from({ length: 3000 }, (_, n) => String(1000 + n));
+  for (const body of [...bodies, 'x'.repeat(12_000)]) queue('q').enqueue(message(body));
+  expect(queue('dead').depth).toBeLessThan(2500);
+  await expect.poll(() => queue('q').depth).toBe(1);
+  expect([...queue('dead').backlog.browse()].map(({ body }) => body.toString())).toEqual(bodies);
+});
+
 test('a cycle with no rejection in it ends, and is counted', async () => {
   const { queue, broker } = await openCore({
     a: { ...to('b'), 'x-max-length': 0 },
