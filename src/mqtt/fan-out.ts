@@ -21,6 +21,9 @@ import { readOrSkip } from './stored/read-or-skip.js';
 /** A copy for a subscriber costs about so much of a publish. */
 const COPY_COST = 1 / 8;
 
+/** And a look at one member of a shared subscription, so much. */
+const MEMBER_COST = 1 / 1000;
+
 /** A publish that only full sessions wanted is set aside for at most so many of them. */
 const MAX_SET_ASIDE = 8;
 
@@ -64,14 +67,15 @@ export class FanOut implements MessageSource {
   handOut(handout: Handout, matches: readonly Match<Session>[], publisher?: Session): readonly Recipient<Session>[] {
     const { publication, command, retainedSerial } = handout;
     const isBroadcast = this.broadcasts.isNeededFor(matches.length);
-    const first = isBroadcast ? this.index.sharedAmong(matches) : matches;
-    const recipients = recipientsOf(first, publication, publisher, retainedSerial);
+    const groups = this.index.sharedAmong(matches);
+    const recipients = recipientsOf(isBroadcast ? groups : matches, publication, publisher, retainedSerial);
     const away = recipients.reduce((sum, { session }) => sum + Number(!session.isOnline), 0);
     for (const recipient of recipients) {
       // Those that are connected will soon be done with a shared payload, so the others are charged all of it.
       this.#offer(handout, recipient, recipient.session.isOnline ? recipients.length : away);
     }
-    this.#broker.monitor.scheduler.charge(command ? 'move' : 'ingest', matches.length * COPY_COST);
+    const cost = groups.reduce((sum, { members }) => sum + members.length * MEMBER_COST, matches.length * COPY_COST);
+    this.#broker.monitor.scheduler.charge(command ? 'move' : 'ingest', cost);
     if (isBroadcast) this.broadcasts.add({ ...handout, audience: matches.length }, matches);
     else this.#keepIfNowhere(handout);
     command?.release();

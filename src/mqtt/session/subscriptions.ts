@@ -7,8 +7,9 @@ import type { QoS } from '../wire/protocol.js';
 
 const SHARE = '$share/';
 
-/** The highest rank of a member of a shared subscription. */
+/** The highest rank of a member of a shared subscription, and the highest of one that is away. */
 const SENDS_AT_ONCE = 5;
+const AWAY_WITH_ROOM = 2;
 
 /** What the index needs from a session. */
 export interface Subscriber {
@@ -136,7 +137,7 @@ export class Subscriptions<S extends Subscriber> {
     return topic[0] === '$' ? found.filter(({ filter }) => !isHiddenFrom(filter, topic)) : found;
   }
 
-  sharedAmong(matches: readonly Match<S>[]): readonly Match<S>[] {
+  sharedAmong(matches: readonly Match<S>[]): readonly SharedSubscription<S>[] {
     return this.groups.size === 0 ? NONE : matches.filter((match) => match instanceof SharedSubscription);
   }
 
@@ -212,7 +213,7 @@ function takes({ session, options }: Subscription<Subscriber>, topic: string, qo
 /** A connected member comes before one that is away; then one with room; then the one with the least waiting. */
 function rankOf(session: Subscriber, bytes: number): number {
   const hasRoom = session.loadWith(bytes) <= 1;
-  if (!session.isOnline) return hasRoom ? 2 : 1;
+  if (!session.isOnline) return hasRoom ? AWAY_WITH_ROOM : 1;
   return hasRoom && session.isFlowing ? SENDS_AT_ONCE : (hasRoom ? 4 : 3) + 1 / (2 + session.queued);
 }
 
@@ -229,6 +230,8 @@ function nextMember<S extends Subscriber>(
   for (let step = 1; step <= members.length && bestRank < SENDS_AT_ONCE; step++) {
     const index = (group.turn + step) % members.length;
     const member = members[index] as Subscription<S>;
+    // A worker that starts with a new client id each time leaves thousands of members behind.
+    if (bestRank >= AWAY_WITH_ROOM && !member.session.isOnline) continue;
     const rank = rankOf(member.session, bytes);
     if (rank <= bestRank || !takes(member, topic, qos)) continue;
     best = index;

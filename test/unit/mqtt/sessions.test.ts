@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { KeySpace } from '../../../src/broker/storage.js';
 import { Table } from '../../../src/broker/table.js';
 import { encodePublication } from '../../../src/mqtt/publication.js';
@@ -116,6 +116,16 @@ describe('a publish to a crowd', () => {
       CROWD,
     );
   });
+});
+
+test('a shared subscription does not weigh each of its members that are away', async () => {
+  const core = await openSessions({ disk: new SimulatedDisk() });
+  const away = Array.from({ length: 50 }, (_, n) => join(core, `d${n}`, { filter: '$share/g/t' }));
+  for (const { leave } of away) leave();
+  const worker = join(core, 'worker', { filter: '$share/g/t' });
+  const looks = away.map(({ session }) => vi.spyOn(session, 'loadWith').mock.calls);
+  core.dispatcher.fromOperator(publish('t', 'job'));
+  expect([worker.sent.length, looks.flat().length]).toEqual([1, 1]);
 });
 
 test('sessions share a quarter of the disk, and the fullest is refused first', async () => {
