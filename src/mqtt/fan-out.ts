@@ -7,6 +7,7 @@ import { type Broadcast, Broadcasts } from './broadcasts.js';
 import { type Command, LOSSES, type Loss } from './downlink/command.js';
 import { addressed, type Origin, type Publication, publishOf, sizeOfPublication } from './publication.js';
 import type { LostCopy } from './session/kept-copies.js';
+import { goesOnWhenLost } from './session/mailbox.js';
 import type { MessageSource, Session } from './session/session.js';
 import {
   type Match,
@@ -119,10 +120,9 @@ export class FanOut implements MessageSource {
     return recipient.session.offer(copy, publication.qos === 2) ? undefined : LOSSES.full.detail;
   }
 
-  lose(clientId: string, copies: readonly LostCopy[]): void {
-    for (const copy of copies.slice(0, LOST_AT_ONCE)) this.#lose(clientId, copy);
-    if (copies.length <= LOST_AT_ONCE) return;
-    const job = this.#loseLater(clientId, copies.slice(LOST_AT_ONCE));
+  lose(clientId: string, copies: Iterable<LostCopy>): void {
+    const job = this.#loseAll(clientId, copies);
+    if (job.next().done) return;
     this.#jobs.add(job);
     if (!this.#isStopping) this.#broker.monitor.scheduler.run('move', job).then(() => this.#jobs.delete(job));
   }
@@ -183,12 +183,15 @@ export class FanOut implements MessageSource {
     for (const to of missedBy) this.#setAside(publishOf(publication, publisher, now), to, LOSSES.full.detail);
   }
 
-  *#loseLater(clientId: string, copies: readonly LostCopy[]): Generator<number> {
-    for (const copy of copies) {
+  /** Its first step takes `LOST_AT_ONCE` of them. */
+  *#loseAll(clientId: string, copies: Iterable<LostCopy>): Generator<number> {
+    let count = 0;
+    for (const { publication, command, loss } of copies) {
+      const isLater = ++count > LOST_AT_ONCE;
+      if (isLater) yield command || goesOnWhenLost(publication) ? costOf(publication.payload.length) : COPY_COST;
       // Back in its queue by now, a command could reach the device behind newer ones.
-      const isLate = copy.loss === LOSSES.disconnected && !this.#isStopping;
-      this.#lose(clientId, isLate ? { ...copy, loss: LOSSES.sessionEnded } : copy);
-      yield costOf(copy.publication.payload.length);
+      const isTooLate = isLater && loss === LOSSES.disconnected && !this.#isStopping;
+      this.#lose(clientId, { publication, command, loss: isTooLate ? LOSSES.sessionEnded : loss });
     }
   }
 

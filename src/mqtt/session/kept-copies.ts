@@ -28,6 +28,8 @@ export class KeptCopies {
   readonly #holder: MemoryHolder;
   readonly #client: { readonly rights: Rights };
   readonly #monitor: Monitor;
+  /** The copies whose payloads are charged once to all who hold them. */
+  #shared: Set<Copy> | undefined;
 
   constructor(holder: MemoryHolder, client: { readonly rights: Rights }, monitor: Monitor) {
     this.#holder = holder;
@@ -53,10 +55,10 @@ export class KeptCopies {
     return false;
   }
 
-  /** One `free` must follow. */
+  /** One `free` must follow, or `freeAll`. */
   keep(publication: Publication, command: Command | undefined): Copy {
     const copy = { publication: compacted(publication, command), command };
-    this.#charge('take', copy.publication);
+    this.#charge('take', copy);
     return copy;
   }
 
@@ -66,16 +68,27 @@ export class KeptCopies {
     return command && { publication: { ...publication, ...NO_CONTENT }, command };
   }
 
-  free({ publication }: Copy): void {
-    if (publication.topic !== '') this.#charge('free', publication);
+  free(copy: Copy): void {
+    if (copy.publication.topic !== '') this.#charge('free', copy);
   }
 
-  #charge(change: 'take' | 'free', publication: Publication): void {
-    const { payload } = publication;
-    const bytes = OVERHEAD_BYTES + sizeOfPublication(publication);
-    if (payload.length < SHARED_BYTES) this.#monitor.memory[change](this.#holder, bytes);
-    else this.#monitor.memory[change](this.#holder, bytes - payload.length, payload);
+  /** It does not look at the small messages, of which there may be very many. */
+  freeAll(): void {
+    for (const copy of this.#shared ?? []) this.free(copy);
+    this.bytes = this.#monitor.memory.resize(this.#holder, this.bytes, 0);
+  }
+
+  #charge(change: 'take' | 'free', copy: Copy): void {
+    const { payload } = copy.publication;
+    const bytes = OVERHEAD_BYTES + sizeOfPublication(copy.publication);
     this.bytes += change === 'take' ? bytes : -bytes;
+    if (payload.length < SHARED_BYTES) {
+      this.#monitor.memory[change](this.#holder, bytes);
+      return;
+    }
+    this.#monitor.memory[change](this.#holder, bytes - payload.length, payload);
+    if (change === 'take') this.#shared = (this.#shared ?? new Set()).add(copy);
+    else this.#shared?.delete(copy);
   }
 }
 

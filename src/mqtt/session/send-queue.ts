@@ -49,7 +49,7 @@ export class SendQueue implements MemoryHolder {
   readonly memory: KeptCopies;
   readonly #owner: SendQueueOwner;
   readonly #broker: Broker;
-  readonly #waiting = new Map<number, Copy>();
+  #waiting = new Map<number, Copy>();
   /** By packet identifier. */
   readonly #inFlight = new Map<number, InFlight>();
   /** Sequence numbers of messages that wait for a commit, in order. Nothing passes the first. */
@@ -155,20 +155,15 @@ export class SendQueue implements MemoryHolder {
   }
 
   /** Ends it. Returns what was only in memory, and the slots of the stored messages that were on their way. */
-  close(): { readonly lost: LostCopy[]; readonly slots: Slot[] } {
-    const lost: LostCopy[] = [];
-    const slots: Slot[] = [];
-    for (const { awaits, slot, copy } of this.#inFlight.values()) {
-      if (slot) slots.push(slot);
-      if (copy) lost.push({ ...copy, loss: awaits === Header.pubrec ? LOSSES.unconfirmed : LOSSES.disconnected });
-    }
-    for (const copy of this.#waiting.values()) lost.push({ ...copy, loss: LOSSES.disconnected });
-    for (const copy of lost) this.memory.free(copy);
+  close(): { readonly lost: Iterable<LostCopy>; readonly slots: Slot[] } {
+    const sent = [...this.#inFlight.values()];
+    const lost = lostCopies(sent, this.#waiting.values());
+    this.memory.freeAll();
     this.#output = undefined;
     this.#inFlight.clear();
-    this.#waiting.clear();
+    this.#waiting = new Map();
     this.#broker.monitor.scheduler.cancel(this.pump);
-    return { lost, slots };
+    return { lost, slots: sent.flatMap(({ slot }) => slot ?? []) };
   }
 
   /** Frees memory: it drops the QoS 0 messages, and disconnects a client that has others. */
@@ -307,4 +302,12 @@ export class SendQueue implements MemoryHolder {
     flight.isReleaseSent = true;
     this.#output?.release(id, Reason.success);
   }
+}
+
+/** One at a time, since a client that has stopped reading leaves more than one turn can go through. */
+function* lostCopies(sent: readonly InFlight[], waiting: Iterable<Copy>): Generator<LostCopy> {
+  for (const { awaits, copy } of sent) {
+    if (copy) yield { ...copy, loss: awaits === Header.pubrec ? LOSSES.unconfirmed : LOSSES.disconnected };
+  }
+  for (const { publication, command } of waiting) yield { publication, command, loss: LOSSES.disconnected };
 }

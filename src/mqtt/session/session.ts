@@ -37,7 +37,7 @@ export interface MessageSource {
   readonly serial: number;
   /** Offers a session its part of the broadcasts after this serial, and returns how many there are. */
   catchUp(session: Session, serial: number): number;
-  lose(clientId: string, copies: readonly LostCopy[]): void;
+  lose(clientId: string, copies: Iterable<LostCopy>): void;
 }
 
 /** What all sessions share. */
@@ -293,8 +293,8 @@ export class Session implements SendQueueOwner, FeedOwner, Subscriber {
     this.lose([{ publication: stored.publication, command: undefined, loss: LOSSES.expired }]);
   }
 
-  lose(copies: readonly LostCopy[]): void {
-    if (copies.length > 0) this.#stores.source.lose(this.id, copies);
+  lose(copies: Iterable<LostCopy>): void {
+    this.#stores.source.lose(this.id, copies);
   }
 
   disconnectAsSlow(): void {

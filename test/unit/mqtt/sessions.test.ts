@@ -118,6 +118,18 @@ describe('a publish to a crowd', () => {
   });
 });
 
+test('what a stalled subscriber leaves is freed at once, and counted over several turns', async () => {
+  const core = await openSessions({ disk: new SimulatedDisk() });
+  const { memory, drops } = core.broker.monitor;
+  const dropped = () => [...drops.values()].reduce((sum, count) => sum + count, 0);
+  const { leave } = join(core, 'stalled', { filter: 't', expirySeconds: 0 });
+  for (let n = 0; n < 21_024; n++) core.dispatcher.fromOperator(publish('t', Buffer.alloc(n % 100 ? 10 : 5000)));
+  expect(memory.usedBytes).toBeGreaterThan(5e6);
+  leave();
+  expect([memory.usedBytes, dropped() < 10_000]).toEqual([0, true]);
+  await expect.poll(dropped).toBe(20_000);
+});
+
 test('a shared subscription does not weigh each of its members that are away', async () => {
   const core = await openSessions({ disk: new SimulatedDisk() });
   const away = Array.from({ length: 50 }, (_, n) => join(core, `d${n}`, { filter: '$share/g/t' }));
