@@ -1,8 +1,10 @@
 // A LoRaWAN vendor's JavaScript codec, with the interface of the LoRa Alliance's TS013 or one of its two forerunners.
 
+import { createRequire } from 'node:module';
 import { allowSteps, spend } from '../cel/steps.js';
 import { isRecord } from '../cel/values.js';
 import { parseJson, toJsonText } from '../json.js';
+import { library } from '../library.js';
 import { fail, RuleError, SettingError } from '../rule-error.js';
 import type { Codec, CodecContext } from './codec.js';
 import { type ReadFile, Sandbox } from './sandbox.js';
@@ -13,17 +15,17 @@ const CALL_STEPS = 1000;
  * The whole file runs for each call, as on a network server, so that its variables start afresh. It stays on the first
  * line, which keeps its line numbers. Its functions may be declared, exported, or bundled into a variable `driver`.
  */
-const wrap = (source: string): string => `(function (load) { return function (text) { \
+const wrap = (source: string, setUp: string): string => `(function (load) { return function (text) { \
 var input = JSON.parse(text), module = { exports: {} }, quiet = function () {}, call = input.call; \
 globalThis.console = { log: quiet, info: quiet, warn: quiet, error: quiet, debug: quiet }; \
 var own = load.call(globalThis, module, module.exports), found = Object.assign({}, own.driver, module.exports); \
 for (var name in own) if (own[name]) found[name] = own[name]; \
 input = Object.assign({ variables: {} }, input.options, input.given); \
 input.recvTime = input.recvTime === undefined ? new Date() : new Date(input.recvTime); \
-return JSON.stringify((${ENTRY_POINTS})[call](), function (_, value) { \
-return typeof value === 'bigint' ? String(value) : ArrayBuffer.isView(value) ? Array.from(value) : value; }) || 'null'; }; })\
+return JSON.stringify((${ENTRY_POINTS})[call](), function (key, value) { \
+return typeof value === 'bigint' ? String(value) : ArrayBuffer.isView(this[key]) ? Array.from(this[key]) : value; }) || 'null'; }; })\
 (function (module, exports) { ${source.replace(/^#!.*|^export (?=function|const|let|var)/gm, '')}
-;return { driver: typeof driver === 'object' && driver, ${FUNCTIONS.map((name) => `${name}: typeof ${name} === 'function' && ${name}`).join(', ')} }; })`;
+;return { driver: typeof driver === 'object' && driver, ${FUNCTIONS.map((name) => `${name}: typeof ${name} === 'function' && ${name}`).join(', ')} }; }, ${setUp})`;
 
 const FUNCTIONS = ['decodeUplink', 'encodeDownlink', 'Decode', 'Encode', 'Decoder', 'Encoder'];
 
@@ -36,6 +38,14 @@ const ENTRY_POINTS = `{
     : found.Encode ? { bytes: found.Encode(input.fPort, input.data, input.variables) }
     : found.Encoder ? { bytes: found.Encoder(input.data, input.fPort) } : { errors: ['it has no encodeDownlink'] },
 }`.replaceAll('\n', '');
+
+/** An expression that gives the sandbox Node's `Buffer`, in plain JavaScript. Some network servers have it. */
+function defineBuffer(read: ReadFile): string {
+  const { resolve } = createRequire(library.resolve('buffer/'));
+  const exportsOf = (name: string): string => `((exports, require) => { ${read(resolve(name))}\n return exports; })`;
+  const imports = `{ 'base64-js': ${exportsOf('base64-js')}({}), ieee754: ${exportsOf('ieee754')}({}) }`;
+  return `globalThis.Buffer = ${exportsOf('buffer/')}({}, (name) => (${imports})[name]).Buffer`;
+}
 
 interface Script {
   readonly source: string;
@@ -50,7 +60,7 @@ export function scriptCodec(
   limits: CodecContext['limits'],
   read: ReadFile,
 ): Codec {
-  const sandbox = new Sandbox(wrap(source), fileName, read);
+  const sandbox = new Sandbox(wrap(source, /\bBuffer\b/.test(source) ? defineBuffer(read) : ''), fileName, read);
   const run = (call: string, given: object, options: unknown): Readonly<Record<string, unknown>> => {
     spend(CALL_STEPS);
     const withPort = toJsonText(options ?? {}).replace(/^\{(\}?)/, (_, end) => `{"fPort":${fPort}${end || ','}`);

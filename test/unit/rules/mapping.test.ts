@@ -184,6 +184,13 @@ describe('codecs', () => {
       expect([run(7), run(7)]).toEqual(['{"v":7,"p":5}', '{"v":7,"p":5}']);
     });
 
+    test('a script may use Buffer', () => {
+      const source = `function decodeUplink(input) { return { data: Buffer.from(input.bytes).readFloatBE(0) }; }
+        function encodeDownlink(input) { return { bytes: Buffer.from(input.data.a, 'base64') }; }`;
+      expect(scripted(source)(0x41, 0xac, 0, 0)).toBe('21.5');
+      expect(scripted(source, { body: { a: 'QUI=' }, encode: 'probe' })()).toBe('AB');
+    });
+
     test('encodeDownlink gives the bytes', () => {
       const source = 'function encodeDownlink(input) { return { bytes: [input.data.a, 66], fPort: 2 }; }';
       expect(scripted(source, { body: { a: 65 }, encode: 'probe' })()).toBe('AB');
