@@ -8,7 +8,7 @@ import type { Storage } from './storage.js';
 import { Table } from './table.js';
 
 /** Stored definitions of one kind. Each is an AMQP field table of the listed fields. */
-export class Shelf<T extends object> {
+export class DefinitionTable<T extends object> {
   readonly #table: Table;
   readonly #fields: readonly (keyof T & string)[];
   readonly #out = new ByteWriter(8192);
@@ -44,13 +44,13 @@ function keyOf(name: string): string {
 
 /** The durable exchanges and queues, and the bindings that clients made between them. */
 export class Definitions {
-  readonly exchanges: Shelf<ExchangeSpec>;
+  readonly exchanges: DefinitionTable<ExchangeSpec>;
   /** `id` names the queue's lanes. */
-  readonly queues: Shelf<QueueSpec & { readonly id: number }>;
-  readonly bindings: Shelf<BindingSpec>;
+  readonly queues: DefinitionTable<QueueSpec & { readonly id: number }>;
+  readonly bindings: DefinitionTable<BindingSpec>;
 
   constructor(storage: Storage) {
-    this.exchanges = new Shelf(storage, 'exchanges', [
+    this.exchanges = new DefinitionTable(storage, 'exchanges', [
       'name',
       'type',
       'durable',
@@ -58,7 +58,13 @@ export class Definitions {
       'internal',
       'arguments',
     ]);
-    this.queues = new Shelf(storage, 'queues', ['id', 'name', 'durable', 'autoDelete', 'arguments']);
-    this.bindings = new Shelf(storage, 'bindings', ['source', 'destinationKind', 'destination', 'key', 'arguments']);
+    this.queues = new DefinitionTable(storage, 'queues', ['id', 'name', 'durable', 'autoDelete', 'arguments']);
+    this.bindings = new DefinitionTable(storage, 'bindings', [
+      'source',
+      'destinationKind',
+      'destination',
+      'key',
+      'arguments',
+    ]);
   }
 }

@@ -1,6 +1,6 @@
 import type { Channel, ChannelModel } from 'amqplib';
 import { unlessDamaged } from '../broker/backlog/unless-damaged.js';
-import { Shelf } from '../broker/definitions.js';
+import { DefinitionTable } from '../broker/definitions.js';
 import { bindingId } from '../broker/exchanges/exchange.js';
 import { RETRY_ARGUMENTS } from '../broker/queue-options.js';
 import { RefusalCode } from '../broker/refusal.js';
@@ -42,7 +42,7 @@ export class Declarer {
    * The bindings that this gateway has made, so that it can remove them once the file drops them. Damage here leaves
    * a binding behind, and holds up no message.
    */
-  readonly #made: Shelf<BindingSpec>;
+  readonly #made: DefinitionTable<BindingSpec>;
   readonly #uncounted = new Set<string>();
   #channel: Channel | undefined;
   #remaining: Step[] = [];
@@ -51,7 +51,7 @@ export class Declarer {
   constructor(model: ChannelModel, storage: Storage, report: UpstreamReport) {
     this.#model = model;
     this.#report = report;
-    this.#made = new Shelf(storage, 'upstream-bindings', [
+    this.#made = new DefinitionTable(storage, 'upstream-bindings', [
       'source',
       'destinationKind',
       'destination',
