@@ -37,6 +37,8 @@ export function dial(
     resubscribe: false,
     reschedulePings: false,
     incomingStore,
+    // Even switched off, the package's debug log costs a twentieth of each message.
+    log() {},
   } satisfies IClientOptions);
   (client.stream as Partial<Socket>).setNoDelay?.(true);
   return client;
