@@ -9,11 +9,21 @@ import { Deadlines } from './stored/deadlines.js';
 import { readOrSkip } from './stored/read-or-skip.js';
 import { type SnapshotSource, Snapshots } from './stored/snapshots.js';
 
+/** Once they take this share of the disk, only clients with few and small messages may add to them, and then none. */
+const OPEN_SHARE = 1 / 10;
+const MAX_SHARE = 1 / 8;
+const FEW = { messages: 16, bytes: 64 * 1024 };
+
+/** About what the store needs for a message, beside its topic and its contents. */
+const ROW_BYTES = 128;
+
 interface Note {
   /** Counts up with each message that is retained. */
   readonly serial: number;
   /** The client that published it. A command has none. */
   readonly owner: string | undefined;
+  /** What it counts for against the share of the disk. Format 1 has none. */
+  readonly size?: number;
 }
 
 export type RetainedMessage = Publication & { readonly note: Note | undefined };
@@ -23,6 +33,8 @@ export class Retained implements SnapshotSource {
   readonly key = 'totals';
   count = 0;
   serial = 0;
+  #bytes = 0;
+  readonly #storage: Storage;
   readonly #monitor: Monitor;
   readonly #messages: Table;
   /** How many messages each client owns. */
@@ -31,6 +43,7 @@ export class Retained implements SnapshotSource {
   readonly #deadlines: Deadlines;
 
   constructor(storage: Storage, monitor: Monitor) {
+    this.#storage = storage;
     this.#monitor = monitor;
     this.#messages = new Table(storage, 'mqtt.retained');
     this.#owned = new Counters(storage, monitor, 'mqtt.retained.owned');
@@ -38,26 +51,32 @@ export class Retained implements SnapshotSource {
     this.#deadlines = new Deadlines(storage, monitor, 'mqtt.retained.deadlines', (topic) =>
       this.#remove(this.get(topic)),
     );
-    for (const { value } of this.#totals.rows()) [this.count, this.serial] = JSON.parse(value.toString());
+    for (const { value } of this.#totals.rows())
+      [this.count, this.serial, this.#bytes = 0] = JSON.parse(value.toString());
   }
 
   /** [MQTT-3.3.1-6] An empty payload clears the topic. Returns `false` if `owner` may retain no more. */
   set(publication: Publication, owner: string | undefined, limit = this.#monitor.limits.retained): boolean {
-    const { topic, expiresAt } = publication;
+    const { topic, payload, properties, expiresAt } = publication;
     const old = this.get(topic);
-    if (publication.payload.length === 0) {
+    if (payload.length === 0) {
       this.#remove(old);
       return true;
     }
-    if (owner !== old?.note?.owner) {
-      if (owner !== undefined && this.#isAtLimit(owner, limit)) return false;
+    const size = ROW_BYTES + 2 * topic.length + payload.length + properties.length;
+    const growth = size - (old?.note?.size ?? 0);
+    const isAdded = owner !== old?.note?.owner;
+    if (owner !== undefined && isAdded && this.#isAtLimit(owner, limit)) return false;
+    if (owner !== undefined && growth > 0 && !this.#hasRoomFor(owner, growth, old !== undefined)) return false;
+    this.#bytes += growth;
+    if (isAdded) {
       this.#charge(owner, 1);
       this.#charge(old?.note?.owner, -1);
     }
     if (old) this.#deadlines.remove(old.expiresAt, topic);
     else this.count++;
     const kept = { ...addressed(publication, 2, true, NO_IDENTIFIERS), origin: undefined };
-    this.#messages.put(topic, encodePublication(kept, { serial: ++this.serial, owner } satisfies Note));
+    this.#messages.put(topic, encodePublication(kept, { serial: ++this.serial, owner, size } satisfies Note));
     this.#deadlines.add(expiresAt, topic);
     this.#totals.changed(this);
     return true;
@@ -95,7 +114,7 @@ export class Retained implements SnapshotSource {
   }
 
   snapshot(): Buffer {
-    return Buffer.from(JSON.stringify([this.count, this.serial]));
+    return Buffer.from(JSON.stringify([this.count, this.serial, this.#bytes]));
   }
 
   stop(): void {
@@ -108,6 +127,7 @@ export class Retained implements SnapshotSource {
     this.#deadlines.remove(message.expiresAt, message.topic);
     this.#charge(message.note?.owner, -1);
     this.count--;
+    this.#bytes -= message.note?.size ?? 0;
     this.#totals.changed(this);
   }
 
@@ -116,6 +136,15 @@ export class Retained implements SnapshotSource {
     if (owned < limit) return false;
     this.#monitor.limitReached('retained', owner, owned + 1, limit);
     return true;
+  }
+
+  #hasRoomFor(owner: string, growth: number, isUpdate: boolean): boolean {
+    const share = (this.#bytes + growth) / this.#storage.diskBytes;
+    if (share <= OPEN_SHARE) return true;
+    const owned = this.#owned.get(owner);
+    if (share <= MAX_SHARE && growth <= FEW.bytes && (isUpdate || owned < FEW.messages)) return true;
+    this.#monitor.limitReached('retained', owner, owned + 1, owned);
+    return false;
   }
 
   #charge(owner: string | undefined, change: number): void {

@@ -1,7 +1,7 @@
 import { describe, expect, test, vi } from 'vitest';
 import { KeySpace } from '../../../src/broker/storage.js';
 import { Table } from '../../../src/broker/table.js';
-import { encodePublication } from '../../../src/mqtt/publication.js';
+import { encodePublication, plainPublication } from '../../../src/mqtt/publication.js';
 import { manualClock } from '../../support/clock.js';
 import { openCore } from '../../support/core.js';
 import { listening, openServer, openSessions } from '../../support/mqtt-core.js';
@@ -191,6 +191,18 @@ test('nor can the return addresses of requests, of which the oldest go', async (
   const addresses = Array.from({ length: 5 }, () => replies.addressFor('answers', Buffer.alloc(50_000)));
   const topics = addresses.map(({ replyTo }) => replies.addressOf(replyTo, undefined)?.responseTopic);
   expect(topics).toEqual([undefined, undefined, undefined, 'answers', 'answers']);
+});
+
+test('nor can retained messages on ever new topics, and other clients still retain theirs', async () => {
+  const { retained } = await openSessions({ disk: new SimulatedDisk({ bytes: 4e6 }) });
+  const retain = (owner, topic, size = 10_000) => retained.set(plainPublication(topic, Buffer.alloc(size)), owner);
+  const taken = (count, action) => Array.from({ length: count }, (_, index) => action(index)).filter(Boolean).length;
+  expect(taken(100, (index) => retain('broken', `at/${index}`))).toBe(39);
+  expect([retain('healthy', 'state'), retain('broken', 'at/0', 10_001)]).toEqual([true, true]);
+  expect(taken(100, (index) => retain(`stranger-${index}`, `id/${index}`))).toBe(9);
+  expect(retain('healthy', 'state')).toBe(true);
+  retained.delete('at/1');
+  expect(retain('late', 'late')).toBe(true);
 });
 
 test('a wave of wills and ends takes many turns, and a stop completes it', async () => {
