@@ -23,6 +23,7 @@ import { RuleMemory } from './rule-memory.js';
 const STEPS_PER_PUBLISH = 200;
 
 const HELD = { held: true };
+const DRY_RUN = { trace() {} };
 
 /** One message that a publish gave rise to, and where it went. */
 export interface Route {
@@ -150,7 +151,7 @@ export class Uplink {
       const exchange = router.exchanges.get(rule.exchange);
       if (outcome instanceof RuleError || !exchange) return setAside.hasRoomFor(shareName('client', client.id));
       const full = outcome.flatMap((message) =>
-        router.route(exchange, message).filter((queue) => queue.isFullFor(message)),
+        router.route(exchange, message, DRY_RUN).filter((queue) => queue.isFullFor(message)),
       );
       return full.every((queue) => queue.deadLettersRefused || setAside.hasRoomFor(shareName('queue', queue.name)));
     });
