@@ -114,8 +114,7 @@ class Replay {
     this.#progress = progress;
     this.#queue = setAsideQueue(parts.broker, options.queue);
     progress.total = this.#queue.depth;
-    const [last] = this.#queue.backlog.places(Math.max(progress.total - 1, 0));
-    this.#end = last ? last.sequence + 1 : 0;
+    this.#end = this.#queue.backlog.lanes[0]?.end ?? 0;
   }
 
   readonly onFailure = ({ reason, message }: SetAsideRecord, queue: string): void => {

@@ -106,6 +106,11 @@ export class Lane implements StorageWriter {
     return this.#returned.length + this.#end - this.#cursor;
   }
 
+  /** The sequence number that the next message gets. */
+  get end(): number {
+    return this.#end;
+  }
+
   get isBacklogged(): boolean {
     return this.depth > 0 && this.#unstored.at(-1)?.state === 'new' && (this.#current?.state ?? 'stored') === 'stored';
   }
