@@ -43,7 +43,10 @@ export function setUp(world, random) {
   world.sometimes(random, random.between(3, 20), async () => {
     if (await isSubscribed()) field.publish('', model.message({ to: [readings] }));
   });
-  world.sometimes(random, random.between(3, 20), () => backend.publish('', model.message({ to: [orders] })));
+  // An echo is known by a stored digest, which a crash takes if the disk could not be written.
+  const mayEcho = version !== '5' && world.has('crashes') && world.has('failing-disk', 'full-disk', 'crowded-disk');
+  const mayReach = mayEcho ? [readings] : [];
+  world.sometimes(random, random.between(3, 20), () => backend.publish('', model.message({ to: [orders], mayReach })));
   const isOfBridge = (socket) => socket.owner === gateway.name && socket.peer?.owner === remote.name;
   world.sometimes(random, random.pick([0, 1, 3]), () => {
     world.note('the link of the bridge is cut');
