@@ -17,17 +17,24 @@ export function setUp(world, random) {
     return answer;
   };
   const depth = async () => (await gateway.ask('/api/status')).totals.rejected;
+  // A replayed command may expire in its session after the answer, so those are left out of both counts.
+  const expiredInSessions = async () => {
+    const { groups } = await gateway.ask('/api/replay/rejected');
+    return (
+      groups.find(({ cause, destination }) => destination === 'session' && cause.startsWith('expired'))?.count ?? 0
+    );
+  };
   world.sometimes(random, random.between(0, 3), replay);
 
   let left: number | undefined;
   world.steps.drained.push(
     async () => {
       const before = await depth();
-      left = before - (await replay())?.replayed;
+      left = before - (await replay())?.replayed - (await expiredInSessions());
     },
     async () => {
-      const after = await depth();
-      // Until it is delivered, a replayed message may meet a limit again, or expire.
+      const after = (await depth()) - (await expiredInSessions());
+      // Until it is delivered, a replayed message may meet a limit again.
       if (after > left && !world.mayFailAgain)
         throw new Violation(`replay: it left ${left} by its answer, and ${after} in truth`);
     },
