@@ -257,18 +257,19 @@ export class Queue implements Destination {
     }
   }
 
-  returnsOf({ entry }: Delivery): number {
-    return this.retries?.countOf(entry) ?? 0;
+  returnsOf({ lane, entry }: Delivery): number {
+    return this.retries?.countOf(lane, entry) ?? 0;
   }
 
   /** Called by `requeue`. */
   restore(deliveries: readonly Delivery[], how: Return | undefined): void {
     if (this.isDeleted) return;
     const { depth, bytes } = this.backlog;
+    const now = this.#host.monitor.clock.now();
     for (const delivery of deliveries) {
       delivery.entry.redelivered = true;
       if (how && this.options.countsReturns) {
-        this.#retry(delivery, how);
+        this.#retry(delivery, how, now);
       } else {
         this.unacked--;
         this.putBack(delivery);
@@ -282,7 +283,7 @@ export class Queue implements Destination {
   /** Forgets a message that was taken from the backlog. With `isMoved`, this commit stores it somewhere else. */
   remove(delivery: Delivery, isMoved: boolean): void {
     const { tally } = this;
-    this.retries?.forget(delivery.entry);
+    this.retries?.forget(delivery.lane, delivery.entry);
     if (tally && this.depth + this.unacked === 0) tally.clear();
     else if (tally) unlessDamaged(() => tally.remove(delivery.stored));
     delivery.lane.settle(delivery.entry, isMoved);
@@ -290,7 +291,7 @@ export class Queue implements Destination {
 
   /** Returns a message that was taken from the backlog to its place. */
   putBack({ lane, entry }: Delivery): void {
-    this.retries?.setOut(entry, false);
+    this.retries?.setOut(lane, entry, false);
     this.backlog.restore(lane, entry);
   }
 
@@ -333,17 +334,17 @@ export class Queue implements Destination {
   }
 
   /** Counts a return, and puts the message back after its delay, unless that takes it over the delivery limit. */
-  #retry(delivery: Delivery, how: Return): void {
+  #retry(delivery: Delivery, how: Return, now: number): void {
     const count = this.returnsOf(delivery) + 1;
     if (count > this.options.deliveryLimit) {
       this.#removals.addOverLimit(delivery);
       return;
     }
     const delayMs = retryDelayMs(this.options, how, count);
-    const dueAt = Math.min(this.#host.monitor.clock.now() + delayMs, delivery.expiresAt);
+    const dueAt = Math.min(now + delayMs, delivery.expiresAt);
     this.unacked--;
     this.retries ??= this.#newRetries();
-    this.retries.restore(delivery.lane, delivery.entry, count, dueAt);
+    this.retries.restore(delivery.lane, delivery.entry, count, dueAt, now);
   }
 
   #dispatch(now = this.#reaper.now()): void {
@@ -388,7 +389,7 @@ export class Queue implements Destination {
     this.unacked++;
     this.counts.delivered++;
     const entry = this.backlog.take(lane);
-    this.retries?.setOut(entry, true);
+    this.retries?.setOut(lane, entry, true);
     return new Delivery(this, lane, entry);
   }
 
@@ -399,7 +400,7 @@ export class Queue implements Destination {
       if (!this.#reaper.expire(now)) return undefined;
       for (const lane of this.backlog.lanes) {
         const head = lane.depth > 0 && lane.head();
-        if (head && !isHeld(head) && (!this.hasTooManyDelayed || this.retries?.countOf(head))) return lane;
+        if (head && !isHeld(head) && (!this.hasTooManyDelayed || this.retries?.countOf(lane, head))) return lane;
       }
     } catch (error) {
       this.#removals.handleDamage(error);

@@ -82,7 +82,7 @@ export class Removals {
     const queue = this.#queue;
     const { backlog } = queue;
     const { depth } = backlog;
-    if (isLoss(error)) unlessDamaged(() => backlog.dropDamaged((entry) => queue.retries?.forget(entry)));
+    if (isLoss(error)) unlessDamaged(() => backlog.dropDamaged((lane, entry) => queue.retries?.forget(lane, entry)));
     this.countLost(depth - backlog.depth);
     if (backlog.depth < depth) return;
     queue.isDamaged = true;

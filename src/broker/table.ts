@@ -8,6 +8,9 @@ const MAX_KEY_BYTES = 1024;
 const AFTER_TEXT = Buffer.of(0xff);
 const NEXT = Buffer.of(0);
 
+/** A row's bytes, or what makes them when they are needed. */
+type Value = Buffer | (() => Buffer);
+
 export interface Row {
   /** Pass it as `after` to go on from this row. */
   readonly position: Buffer;
@@ -21,7 +24,7 @@ export class Table implements StorageWriter {
   readonly #storage: Storage;
   readonly #prefix: Buffer;
   readonly #isVital: boolean;
-  readonly #unwritten = new Map<string, Buffer | null>();
+  readonly #unwritten = new Map<string, Value | null>();
   /** Those of the unwritten changes that came through `reclaim`. */
   readonly #reclaiming = new Set<string>();
   readonly #unflushed = new Map<string, readonly [key: string, value: Buffer | null]>();
@@ -46,8 +49,8 @@ export class Table implements StorageWriter {
     return this.#unwritten.has(shorten(key)) || this.#unflushed.has(shorten(key));
   }
 
-  /** `value` must not change afterwards. */
-  put(key: string, value: Buffer): void {
+  /** Bytes must not change afterwards. A function suits a row that changes many times before one commit. */
+  put(key: string, value: Value): void {
     this.#change(shorten(key), value);
   }
 
@@ -82,7 +85,7 @@ export class Table implements StorageWriter {
 
   write(batch: Batch): void {
     if (this.#unwritten.size === 0) return;
-    const changes = [...this.#unwritten];
+    const changes = Array.from(this.#unwritten, ([key, value]) => [key, bytesOf(value)] as const);
     this.#unwritten.clear();
     for (const change of changes) {
       const [key, value] = change;
@@ -97,16 +100,16 @@ export class Table implements StorageWriter {
     });
   }
 
-  #change(key: string, value: Buffer | null, reclaims = false): void {
+  #change(key: string, value: Value | null, reclaims = false): void {
     this.#unwritten.set(key, value);
     if (reclaims) this.#reclaiming.add(key);
     else this.#reclaiming.delete(key);
-    this.#storage.enlist(this, key.length + (value?.length ?? 0));
+    this.#storage.enlist(this, key.length + (value instanceof Buffer ? value.length : 0));
   }
 
   #read(key: string): Buffer | undefined {
     const changed = this.#unwritten.has(key) ? this.#unwritten.get(key) : this.#unflushed.get(key)?.[1];
-    if (changed !== undefined) return changed ?? undefined;
+    if (changed !== undefined) return bytesOf(changed) ?? undefined;
     try {
       return this.#storage.get(this.#encode(key));
     } catch (error) {
@@ -125,6 +128,10 @@ export class Table implements StorageWriter {
 /** Compares two keys in the order of a table's rows. */
 export function compareKeys(a: string, b: string): number {
   return Buffer.compare(Buffer.from(shorten(a)), Buffer.from(shorten(b)));
+}
+
+function bytesOf(value: Value | null): Buffer | null {
+  return typeof value === 'function' ? value() : value;
 }
 
 function shorten(key: string): string {

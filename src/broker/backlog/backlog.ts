@@ -72,7 +72,7 @@ export class Backlog {
   }
 
   /** See `Lane.dropDamaged`. */
-  dropDamaged(forget: (entry: Entry) => void): number {
+  dropDamaged(forget: (lane: Lane, entry: Entry) => void): number {
     try {
       return this.lanes.reduce((sum, lane) => sum + lane.dropDamaged(forget), 0);
     } finally {

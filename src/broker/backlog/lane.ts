@@ -221,7 +221,7 @@ export class Lane implements StorageWriter {
    * that had an entry.
    * @throws UnreadableError
    */
-  dropDamaged(forget: (entry: Entry) => void): number {
+  dropDamaged(forget: (lane: Lane, entry: Entry) => void): number {
     const { depth } = this;
     while (this.depth > 0 && orLoss(() => this.message(this.head())) instanceof DamagedError) {
       if (orLoss(() => this.head()) instanceof DamagedError) {
@@ -229,7 +229,7 @@ export class Lane implements StorageWriter {
         continue;
       }
       const entry = this.take();
-      forget(entry);
+      forget(this, entry);
       this.settle(entry, false);
     }
     return depth - this.depth;

@@ -86,6 +86,26 @@ test('the wait survives a restart, at every priority, and the message keeps its 
   expect(bodies(await drain(channel, 'q'))).toEqual(['a', 'b', 'c']);
 });
 
+test('of many given back at once, each keeps its own count through a restart, and a settled one has none', async () => {
+  const first = await open('queues: { q: { maxPriority: 1, deliveryLimit: 9 } }');
+  const names = Array.from({ length: 300 }, (_, index) => String(index));
+  await first.send(names.slice(0, 150), { priority: 1 });
+  await first.send(names.slice(150));
+  const take = async (count) => Promise.all(names.slice(0, count).map(() => first.channel.get('q')));
+  for (const count of [290, 100]) {
+    await take(count);
+    first.channel.nackAll();
+  }
+  // The first 70 go, and every third of the others.
+  const isSettled = (name) => name < 70 || name % 3 === 0;
+  for (const message of await take(300)) if (isSettled(String(message.content))) first.channel.ack(message);
+  const { channel } = await first.restart();
+  const left = await drain(channel, 'q');
+  expect(left.map(({ content, properties }) => [String(content), properties.headers['x-delivery-count']])).toEqual(
+    names.filter((name) => !isSettled(name)).map((name) => [name, name < 100 ? 3 : name < 290 ? 2 : 1]),
+  );
+});
+
 test('a delayed message is purged, keeps its queue from being empty, and expires on time', async () => {
   const yaml = `queues: { dead: {}, q: { retry: { delay: 1h }, deadLetterExchange: "", deadLetterRoutingKey: dead } }`;
   const first = await open(yaml);
