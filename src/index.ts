@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import { loadConfig, parseConfig } from './config/load.js';
 import { type GatewayOptions, type Gateway as RunningGateway, runGateway } from './gateway/gateway.js';
 
@@ -24,7 +25,10 @@ export interface Gateway extends Omit<RunningGateway, 'reload' | 'reloadFile' | 
  * @throws ConfigError if the configuration is invalid.
  */
 export async function startGateway(config: ConfigSource, options?: GatewayOptions): Promise<Gateway> {
-  const read = (source: ConfigSource) => (typeof source === 'string' ? loadConfig(source) : parseConfig(source));
+  const read = (source: ConfigSource, directory = process.cwd()) =>
+    typeof source === 'string' ? loadConfig(resolve(directory, source)) : parseConfig(source, directory);
+  // The application may change its working directory before a reload.
+  const startedIn = process.cwd();
   const { reload, reloadFile: _file, config: _running, ...gateway } = await runGateway(read(config), options);
-  return { ...gateway, reload: (next = config) => reload(read(next)) };
+  return { ...gateway, reload: (next) => reload(next === undefined ? read(config, startedIn) : read(next)) };
 }

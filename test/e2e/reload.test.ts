@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { startGateway } from '../../src/index.js';
 import { startCli } from '../support/admin.js';
 import { amqpChannel, bodies, drain, mqttClient } from '../support/clients.js';
 import { tempDirectory } from '../support/directory.js';
@@ -14,6 +15,20 @@ queues:
 rules: [{ name: all, topic: '#', exchange: x, routingKey: ${key} }]`;
 
 describe('a reload', () => {
+  it('finds a relative path again after the application has changed its working directory', async () => {
+    const [before, directory] = [process.cwd(), tempDirectory()];
+    onTestFinished(() => process.chdir(before));
+    writeConfig(directory, '');
+    process.chdir(directory);
+    const gateway = await startGateway('causeway.yaml');
+    onTestFinished(gateway.stop);
+    process.chdir(before);
+    writeConfig(directory, 'queues: { added: {} }');
+    gateway.reload();
+    const channel = await amqpChannel(gateway.urls.find((url) => url.startsWith('amqp:')));
+    expect(await channel.checkQueue('added')).toMatchObject({ queue: 'added' });
+  });
+
   it('switches rules and bindings on SIGHUP without dropping connections, and survives a bad file', async () => {
     const gateway = await spawnGateway(routing('old', 'a'));
     const device = await mqttClient(gateway.url('mqtt'));
